@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from attribution_dag import InputError
-from resources.outputs import Outputs
+from attribution_dag.settings import Settings
+from resources.outputs import HEADERS, Outputs, run_outputs
 
 
 def publish(folder, text):
@@ -67,3 +68,31 @@ def test_a_kill_between_two_renames_would_leave_the_files_of_one_run(tmp_path, m
     monkeypatch.setattr(Path, "replace", look_and_replace)
     publish(tmp_path, "ours 2")
     assert seen == [{"first": "ours 1"}, {"first": "ours 2"}]
+
+
+def publish_run(folder, extras, *needed):
+    outputs = run_outputs(Settings(out=str(folder)), *needed)
+    files = dict.fromkeys(outputs.names, b'"headline":') | extras
+    outputs.publish(lambda draft: [(draft / name).write_bytes(files[name]) for name in files])
+    return outputs.warnings
+
+
+@pytest.mark.parametrize("name", HEADERS)
+def test_an_earlier_runs_folder_does_not_vouch_for_a_file_that_it_never_wrote(tmp_path, name):
+    publish_run(tmp_path, {})
+    (tmp_path / name).write_text("channel,notes")
+    for extras in ({name: HEADERS[name]}, {}):
+        (warning,) = publish_run(tmp_path, extras)
+        assert name in warning
+    with pytest.raises(InputError, match=name):
+        publish_run(tmp_path, {name: HEADERS[name]}, name)
+    assert (tmp_path / name).read_text() == "channel,notes"
+
+
+@pytest.mark.parametrize("name", HEADERS)
+def test_an_extra_of_ours_is_replaced_or_goes_with_its_run(tmp_path, name):
+    for rows in (b"\n1", b"\n2"):
+        assert not publish_run(tmp_path, {name: HEADERS[name] + rows})
+        assert (tmp_path / name).read_bytes() == HEADERS[name] + rows
+    publish_run(tmp_path, {})
+    assert not (tmp_path / name).exists()
