@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from attribution_dag.answers.evidence import UNKNOWN
 from attribution_dag.errors import Unsupported
 from attribution_dag.estimate import Estimate
 from attribution_dag.funnel.results import Response
@@ -123,17 +124,21 @@ def marginal_returns(response: Response, effects: pd.DataFrame) -> pd.DataFrame:
 def reallocate(response: Response, effects: pd.DataFrame) -> Plan:
     """Split the same budget for more conversions, or raise Unsupported with the reason not to.
 
-    `effects` is the funnel's rows of the credit table, by channel.
+    `effects` is the funnel's rows of the credit table, by channel, with their evidence.
     """
     effects = effects.reindex(response.channels).assign(limit=response.limit).query("spend > 0")
     if len(effects) < 2:
         raise Unsupported("Moving money needs the spend of at least two channels.")
     # Among many useless channels, one always looks good by chance: only proven ones may grow.
-    proven = effects["incremental_low"] > 0
+    unknown = effects["evidence"] == UNKNOWN
+    proven = ~unknown & (effects["incremental_low"] > 0)
     if not proven.any():
-        raise Unsupported("No paid channel has a measurable effect, so none has earned more money.")
+        raise Unsupported("No paid channel is known to add conversions, so none should get more.")
+    if (~unknown).sum() < 2:
+        raise Unsupported("Moving money needs two paid channels whose effects are known.")
     limit = effects["limit"].clip(1, 1 + LARGEST_STEP)
-    bounds = np.column_stack([proven * (1 - LARGEST_STEP), limit.where(proven, 1)])
+    # An unknown channel stays as it is, because a cut would be as much of a guess as a rise.
+    bounds = np.column_stack([proven * (1 - LARGEST_STEP) + unknown, limit.where(proven, 1)])
 
     curves = _no_gain_from_cuts(curves_of(response, effects), effects)
     for caution in CAUTIONS:

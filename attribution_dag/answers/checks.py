@@ -13,7 +13,7 @@ import pandas as pd
 from attribution_dag.credit import BASELINE, rows_of
 from attribution_dag.funnel.results import FunnelResults
 from attribution_dag.inputs.quality import Quality
-from attribution_dag.methods import CAUSAL, DESCRIPTIVE
+from attribution_dag.methods import CAUSAL, DESCRIPTIVE, LIFTS
 
 # fmt: off
 # Threshold                   Check        Meaning
@@ -123,13 +123,13 @@ def benchmarks(fits: pd.DataFrame | None) -> Verdict | None:
 def agreement(credit: pd.DataFrame, method: str | None) -> Verdict | None:
     """The headline's intervals must overlap those of an experiment, which alone can overrule it.
 
-    `apart` has, for each causal method, the channels on which its interval misses the headline's.
+    `apart` has, for each other method, the channels on which its interval misses the headline's.
     `widest` is the channel on which the descriptive methods differ most, with their extremes.
     """
     if credit["method"].nunique() < 2:
         return None
     ours, apart = rows_of(credit, method), {}
-    for other in CAUSAL:
+    for other in LIFTS:
         theirs = rows_of(credit, other).reindex(ours.index)
         above = theirs["incremental_low"] > ours["incremental_high"]
         below = theirs["incremental_high"] < ours["incremental_low"]

@@ -3,22 +3,26 @@
 import numpy as np
 import pandas as pd
 
+from attribution_dag.answers.evidence import UNKNOWN
 from attribution_dag.credit import BASELINE, rows_of
-from attribution_dag.methods import BY_PRECEDENCE, CAUSAL, DESCRIPTIVE
+from attribution_dag.methods import BY_PRECEDENCE, CAUSAL, LIFTS
 
 
-def choose_method(credit: pd.DataFrame) -> str | None:
-    """Return the most credible method that answered in this credit table."""
+def choose_method(credit: pd.DataFrame, support: pd.DataFrame) -> str | None:
+    """Return the most credible method that answered in this credit table.
+
+    `support` has the `strength` of the randomised evidence, by method and channel.
+    """
     answered = set(credit.dropna(subset=["credit", "incremental"], how="all")["method"])
-    udda = rows_of(credit, "udda")["incremental"]
-    if udda.isna().mean() > 0.5 and answered & set(DESCRIPTIVE):
-        answered.discard("udda")  # Silent on most channels, and too weak to lead on the rest.
-    return next((name for name in BY_PRECEDENCE if name in answered), None)
+    ranked = [name for name in BY_PRECEDENCE if name in answered]
+    if not (support.query("method == 'ipw'")["strength"] >= 1).any():
+        ranked.sort(key=lambda name: name == "ipw")  # A few withheld ads are no experiment.
+    return next(iter(ranked), None)
 
 
 def column_of(method: str | None) -> str:
     """Return the column of the credit table that holds a method's answer."""
-    return "incremental" if method in CAUSAL else "credit"
+    return "incremental" if method in LIFTS else "credit"
 
 
 def answered_channels(credit: pd.DataFrame, method: str | None) -> pd.DataFrame:
@@ -28,22 +32,28 @@ def answered_channels(credit: pd.DataFrame, method: str | None) -> pd.DataFrame:
     return rows.assign(mean=rows[column], low=rows[f"{column}_low"], high=rows[f"{column}_high"])
 
 
-def channel_effects(
+def channel_estimates(
     credit: pd.DataFrame, method: str | None, truth: pd.DataFrame | None
 ) -> pd.DataFrame:
-    """Return `answered_channels` with `last_touch`, `truth` and `direction`, the largest first.
-
-    The direction is helps, harms or unclear (the interval includes zero). A method that does not
-    measure cause can tell none of these, and only describes.
-    """
-    table = answered_channels(credit, method).sort_index().assign(direction="describes")
+    """Return `answered_channels` with `last_touch` and `truth`."""
+    table = answered_channels(credit, method).sort_index()
     table["last_touch"] = rows_of(credit, "last_touch")["credit"].reindex(table.index)
     known = None if truth is None else truth.set_index("channel")["incremental"]
     table["truth"] = np.nan if known is None else known.reindex(table.index)
+    return table
+
+
+def channel_effects(estimates: pd.DataFrame, method: str | None) -> pd.DataFrame:
+    """Add a `direction` to estimates with their evidence, and put them in the order shown.
+
+    The direction is helps, harms or unclear. An unclear channel is either unknown, or known to do
+    little or nothing. A method that does not measure cause can tell none of these, and describes.
+    """
+    table, unknown = estimates.assign(direction="describes"), estimates["evidence"] == UNKNOWN
     if method in CAUSAL:
-        signs = [table["low"] > 0, table["high"] < 0]
+        signs = [~unknown & (table["low"] > 0), ~unknown & (table["high"] < 0)]
         table["direction"] = np.select(signs, ["helps", "harms"], "unclear")
     # An unclear channel's estimate would rank noise, so those go by what last touch claims.
     unclear = table["direction"] == "unclear"
     size = table["mean"].mask(unclear, table["last_touch"])
-    return table.iloc[np.lexsort([-size, unclear])]
+    return table.iloc[np.lexsort([-size, unknown, unclear])]

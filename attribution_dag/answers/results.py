@@ -1,6 +1,6 @@
 """Everything that one run found, gathered for the report, the output files and Python callers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +9,14 @@ import pandas as pd
 from attribution_dag.answers import checks
 from attribution_dag.answers.budget import Budget, recommend
 from attribution_dag.answers.changes import changes_since
-from attribution_dag.answers.headline import channel_effects, choose_method, column_of
-from attribution_dag.credit import credit_table, rows_of
+from attribution_dag.answers.evidence import Judgement, judge_channels, judge_total
+from attribution_dag.answers.headline import (
+    channel_effects,
+    channel_estimates,
+    choose_method,
+    column_of,
+)
+from attribution_dag.credit import BASELINE, credit_table, rows_of, support_table
 from attribution_dag.funnel.results import FunnelResults
 from attribution_dag.inputs.quality import Quality
 from attribution_dag.methods import BENCHMARKS as BENCHMARKS
@@ -38,7 +44,10 @@ class Results:
     """A run's answers. `credit` is credit.csv and `summary` is summary.json.
 
     Whatever follows from the fields is computed when first asked for, and kept. A copy made with
-    `dataclasses.replace` computes its own.
+    `dataclasses.replace` computes its own, and so has its own evidence in `credit` and `summary`.
+
+    support: `reached` and `strength` by method and channel, for the methods that measure cause
+    doubted: the channels that failed a check of their own
     """
 
     credit: pd.DataFrame
@@ -50,6 +59,46 @@ class Results:
     benchmarks: Benchmarks | None
     truth: pd.DataFrame | None
     previous: pd.DataFrame | None
+    support: pd.DataFrame = field(default_factory=support_table)
+    doubted: frozenset[str] = frozenset()
+
+    def __post_init__(self) -> None:
+        # The evidence follows from the checks, and those read the rest of these two fields.
+        object.__setattr__(self, "credit", self.credit.assign(evidence=self._judged["evidence"]))
+        object.__setattr__(self, "summary", self.summary | self._totals())
+
+    @cached_property
+    def _judged(self) -> pd.DataFrame:
+        """The credit table with each row's evidence, and the reason if that is unknown."""
+        credit, agreement = self.credit.reset_index(drop=True), self.verdicts.get("agreement")
+        apart = agreement.evidence["apart"].get("ipw", ()) if agreement else ()
+        judged = judge_channels(credit, self.support, self.failed_gates, self.doubted, apart)
+        table = credit.assign(**judged)
+        if self.funnel:  # Its baseline is known as well as the total is.
+            channels, conversions = rows_of(table, "funnel"), self.summary["conversions"]
+            total = judge_total(self.funnel.total, conversions, channels, self.failed_gates)
+            table.loc[
+                (table["method"] == "funnel") & (table["channel"] == BASELINE), list(judged)
+            ] = total
+        return table.set_axis(self.credit.index)
+
+    def _totals(self) -> dict[str, Any]:
+        """Return what summary.json says of all ads together."""
+        if not (self.funnel and self.summary["headline"] == "funnel"):
+            return {"total": None, "without_ads": None}
+        (mean, low, high), conversions = self.funnel.total, self.summary["conversions"]
+        judgement = Judgement(
+            *rows_of(self._judged, "funnel").loc[BASELINE, ["evidence", "reason"]]
+        )
+        revenue = self.funnel.total_value or [None] * 3
+        total = dict(incremental=mean, low=low, high=high)
+        total |= zip(["value", "value_low", "value_high"], revenue, strict=True)
+        left = dict(conversions=conversions - mean, low=conversions - high, high=conversions - low)
+        return {
+            "total": {name: _plain(number) for name, number in total.items()}
+            | {"evidence": judgement.evidence, "reason": judgement.reason or None},
+            "without_ads": {name: _plain(number) for name, number in left.items()},
+        }
 
     @property
     def headline(self) -> pd.DataFrame:
@@ -68,8 +117,9 @@ class Results:
 
     @cached_property
     def effects(self) -> pd.DataFrame:
-        """The headline's answer for each channel, with whether it helps, harms or is unclear."""
-        return channel_effects(self.credit, self.summary["headline"], self.truth)
+        """The headline's answer for each channel, with its `evidence`, `reason` and `direction`."""
+        method = self.summary["headline"]
+        return channel_effects(channel_estimates(self._judged, method, self.truth), method)
 
     @cached_property
     def changes(self) -> pd.DataFrame | None:
@@ -85,7 +135,7 @@ class Results:
         summary, method, benchmarks = self.summary, self.summary["headline"], self.benchmarks
         found = (
             checks.adds_up(self.credit, summary["conversions"]),
-            checks.truth(self.effects, method),
+            checks.truth(channel_estimates(self.credit, method, self.truth), method),
             checks.convergence(self.funnel, summary["diagnostics"]),
             checks.held_out(benchmarks.calibration if benchmarks else None),
             checks.state_count(self.state_counts, summary["states"]),
@@ -132,6 +182,7 @@ def gather(
     """Join the steps' answers. `previous` is the last run's credit table."""
     answers = [step.credit for step in (funnel, comparison, paths) if step is not None]
     credit = credit_table([rows for rows in answers if len(rows)], dataset.spend)
+    support = support_table(funnel=funnel and funnel.support, ipw=paths and paths.support)
     reasons = dict(skipped or {}) | (paths.skipped if paths else {})
     if settings.methods:
         credit = credit[credit["method"].isin(settings.methods)].reset_index(drop=True)
@@ -144,7 +195,7 @@ def gather(
         "events": None if times is None else len(times),
         "conversions": _plain(dataset.conversions),
         "value": _plain(dataset.value),
-        "headline": choose_method(credit),
+        "headline": choose_method(credit, support),
         "states": states,
         # A fit that fails its gate never gets here, so there is no "false".
         "converged": True if funnel else None,
@@ -172,6 +223,7 @@ def gather(
         ),
         truth=truth,
         previous=previous,
+        support=support,
     )
 
 

@@ -66,9 +66,13 @@ class FunnelResults:
     sampled:     how a large log was sampled and weighted, or None
     starting:    stage, mean, low, high: the share of users who begin there
     on_their_way: mean, low, high by `over_time`'s dates: the share in any stage but the first
+    support:     channel, reached (its users' conversions), strength (of its randomised evidence)
+    lift_tests:  channel, lift, standard_error, start, end, share, as entered. Then, for that test's
+                 dates and users: log, log_low, log_high, which use no lift test at all, and result,
+                 result_low, result_high, which use every one. None without lift tests
 
-    "Converted" means at least once in the log. An absent id counts in the first stage. The last
-    two are None without `tables`, or with one stage.
+    "Converted" means at least once in the log. An absent id counts in the first stage. `starting`
+    and `on_their_way` are None without `tables`, or with one stage.
     """
 
     stages: list[str]
@@ -86,3 +90,5 @@ class FunnelResults:
     sampled: str | None
     starting: pd.DataFrame | None = None
     on_their_way: pd.DataFrame | None = None
+    support: pd.DataFrame | None = None
+    lift_tests: pd.DataFrame | None = None

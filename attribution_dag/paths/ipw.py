@@ -27,6 +27,7 @@ from attribution_dag.paths.opportunities import Opportunities
 
 # Conversions to expect among the controls: in all, at each depth used, and in each band.
 MIN_CONVERSIONS, DEPTH_CONVERSIONS, BAND_CONVERSIONS = 3, 10, 20
+MIN_CONTROLS = 10  # However often people buy, fewer users say nothing of how they differ.
 MAX_WEIGHT = 20  # Relative to the usual weight at that depth.
 MAX_USERS_BEYOND, MAX_CONVERSIONS_BEYOND = 0.5, 0.75
 
@@ -46,7 +47,7 @@ def ipw_lift(found: Opportunities) -> Lift:
     first = found.take(found.depth == 0)
     rate = first.conversions.mean()
     expected = first.lost * rate
-    if expected.sum() < MIN_CONVERSIONS:
+    if expected.sum() < MIN_CONVERSIONS or first.lost.sum() < MIN_CONTROLS:
         raise Unsupported("too few users had it withheld for so few conversions; withhold more")
     band = np.zeros(len(expected), np.int8)
     if not np.isnan(first.win_probability).any():

@@ -11,6 +11,7 @@ import pandas as pd
 
 from attribution_dag.credit import BASELINE
 from attribution_dag.errors import Unsupported
+from attribution_dag.estimate import Z95
 from attribution_dag.inputs.canonical import CONVERSION, WITHHELD
 from attribution_dag.methods import PATH_METHODS
 from attribution_dag.paths.dda import dda_credit
@@ -23,6 +24,7 @@ from attribution_dag.paths.rules import RULES, rule_credit
 from attribution_dag.paths.touches import Touches, cut_into_journeys
 from attribution_dag.paths.udda import Upstream
 from attribution_dag.settings import Settings
+from attribution_dag.strength import strength_of
 
 if TYPE_CHECKING:
     from attribution_dag.inputs.dataset import Dataset
@@ -37,6 +39,8 @@ class PathResults:
     credit: pd.DataFrame
     skipped: dict[str, str]
     notes: list[str]
+    support: pd.DataFrame | None = None
+    """For `ipw`: each channel's conversions `reached`, and its experiment's `strength`."""
 
 
 def path_credit(dataset: Dataset, settings: Settings) -> PathResults:
@@ -55,7 +59,8 @@ def path_credit(dataset: Dataset, settings: Settings) -> PathResults:
     credit = pd.concat([pd.DataFrame({"method": [], "channel": []}, dtype="str"), *answers])
     if dataset.value is None:
         credit[[column for column in credit if "value" in column]] = np.nan
-    return PathResults(credit.reset_index(drop=True), skipped, run.notes)
+    support = pd.DataFrame(run.support, columns=["channel", "reached", "strength"])
+    return PathResults(credit.reset_index(drop=True), skipped, run.notes, support)
 
 
 class _Run:
@@ -64,6 +69,7 @@ class _Run:
     def __init__(self, dataset: Dataset, settings: Settings) -> None:
         self.dataset, self.settings = dataset, settings
         self.notes: list[str] = []
+        self.support: list[tuple[str, float, float]] = []
         self.lookback = settings.paths.lookback_days or math.inf
         if dataset.events is not None:
             self.log = from_events(dataset.events)
@@ -139,7 +145,11 @@ class _Run:
                     f"the same users had other channels withheld too{joint}; "
                     "draw each channel's holdout separately"
                 )
-            return ipw_lift(withholding.opportunities([channel]))
+            chances = withholding.opportunities([channel])
+            found, reached = ipw_lift(chances), float(chances.conversions @ (chances.depth == 0))
+            error = (found.conversions.high - found.conversions.low) / (2 * Z95)
+            self.support.append((self.log.channels[channel], reached, strength_of(error, reached)))
+            return found
 
         return self._lifts("ipw", lift)
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from attribution_dag.credit import COLUMNS
+from attribution_dag.credit import FIGURES
 
 
 def test_a_change_is_a_share_outside_its_earlier_interval(three):
     earlier = three.credit.copy()
-    earlier[COLUMNS[2:]] /= 2  # Half the log, and the same shares.
+    earlier[FIGURES] /= 2  # Half the log, and the same shares.
     assert not replace(three, previous=earlier).changes["moved"].any()
 
     search = earlier["channel"] == "search"

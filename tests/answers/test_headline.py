@@ -13,17 +13,20 @@ from tests.report import made_up
     ("answers", "headline"),
     [
         ({"last_touch": [1, 2, 3], "markov": [1, 2, 3]}, "markov"),
-        ({"markov": [1, 2, 3], "udda": [1, 2, None]}, "udda"),
-        ({"markov": [1, 2, 3], "udda": [1, None, None]}, "markov"),
+        ({"markov": [1, 2, 3], "udda": [1, 2, 3]}, "markov"),
         ({"udda": [1, None, None]}, "udda"),
-        ({"udda": [1, 2, 3], "ipw": [1, None, None]}, "ipw"),
+        ({"markov": [1, 2, 3], "ipw": [1, None, None]}, "ipw"),
+        ({"markov": [1, 2, 3], "ipw": [None, 1, None]}, "markov"),
+        ({"ipw": [None, 1, None]}, "ipw"),
     ],
 )
 def test_the_headline_is_the_most_credible_method_that_answered(answers, headline):
     rows = pd.DataFrame(answers, dtype=float).assign(channel=made_up.THREE)
     rows = rows.melt("channel", var_name="method", value_name="incremental")
     dataset = made_up.random_dataset(made_up.THREE, users=40)
-    results = gather(dataset, Settings(), paths=PathResults(rows, {}, []))
+    support = pd.DataFrame({"channel": made_up.THREE, "reached": 9, "strength": [1, 0.9, 0]})
+    measured = support["channel"].isin(rows.query("method == 'ipw'").dropna()["channel"])
+    results = gather(dataset, Settings(), paths=PathResults(rows, {}, [], support[measured]))
     assert results.summary["headline"] == headline
 
 

@@ -50,7 +50,7 @@ def effects_of(curves, spend=np.nan):
         table[column] = lost[:, :, 0].mean(axis=0)
         low, high = np.quantile(lost[:, :, 0], [0.025, 0.975], axis=0)
         table[f"{column}_low"], table[f"{column}_high"] = low, high
-    return table
+    return table.assign(evidence="model")
 
 
 def random_dataset(channels, *, money=True, users=2000):
@@ -140,6 +140,9 @@ def funnel(dataset, channels, sizes, stages):
         tables=_stage_tables(lifts, stages),
         caveats=[Caveat(channels[-1:], "Its ads follow visits.", "Log a holdout.")],
         sampled=None,
+        support=pd.DataFrame(
+            {"channel": channels, "reached": min(30 * errors, 400), "strength": 0.0}
+        ),
     )
 
 

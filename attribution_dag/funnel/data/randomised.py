@@ -1,15 +1,9 @@
-"""How much randomised evidence there is on each channel.
-
-A strength is a precision, so strengths add. At 1, the evidence measures the channel's lift with an
-error as small as the bias that a log usually has, and from there on it matters more than the log.
-"""
+"""The strength of the randomised evidence on each channel."""
 
 import numpy as np
 
 from attribution_dag.funnel.data.journeys import Journeys
-
-# About the gap seen over 663 experiments: a median lift of 5%, which models of logs made 24%.
-USUAL_BIAS = 0.2
+from attribution_dag.strength import USUAL_BIAS, strength_of
 
 
 def holdout_strength(journeys: Journeys) -> np.ndarray:
@@ -33,7 +27,7 @@ def lift_test_strength(journeys: Journeys, errors: dict[int, float]) -> np.ndarr
     """`errors` are the standard errors of lift tests, by channel and for the whole log."""
     reached, strength = reached_conversions(journeys), np.zeros(len(journeys.vocabulary.channels))
     for c, error in errors.items():
-        strength[c] = (USUAL_BIAS * max(reached[c], 1) / error) ** 2
+        strength[c] = strength_of(error, reached[c])
     return strength
 
 

@@ -1,17 +1,21 @@
 """The funnel's answers: credit and incremental conversions, response curves and stages."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 
 from attribution_dag.estimate import Estimate
 from attribution_dag.funnel.data.journeys import Journeys
+from attribution_dag.funnel.data.randomised import holdout_strength, lift_test_strength
 from attribution_dag.funnel.effects.ad_credit import ad_credit
 from attribution_dag.funnel.effects.caveats import caveats
 from attribution_dag.funnel.effects.credit import credit_tables
 from attribution_dag.funnel.effects.doubts import draw_doubts
 from attribution_dag.funnel.effects.incremental import joint_draws
-from attribution_dag.funnel.effects.lift_tests import observations
+from attribution_dag.funnel.effects.lift_tests import observations, scopes
 from attribution_dag.funnel.effects.response import response_curves
+from attribution_dag.funnel.effects.side_by_side import lift_test_table
 from attribution_dag.funnel.effects.stages import (
     on_their_way,
     stage_table,
@@ -37,10 +41,19 @@ def attribute_funnel(
     few = posterior.thinned(np.clip(200_000 // users, 4, 20))
     census = take_census(stepper, model, few, mapper)
     # Each part has its own stream, so that a setting for one leaves the others' draws alone.
-    for_doubts, for_errors, for_touches = np.random.default_rng([settings.seed, 7]).spawn(3)
+    for_doubts, for_errors, for_touches, for_tests = np.random.default_rng(
+        [settings.seed, 7]
+    ).spawn(4)
     doubts = draw_doubts(journeys, design.clock.background, census.arrivals, settings, for_doubts)
-    observed = observations(stepper, model, posterior, settings, mapper)
-    joint = joint_draws(posterior.switched_off, doubts, observed, journeys.totals, for_errors)
+    tests, lost = scopes(stepper, model, posterior, settings, mapper), posterior.switched_off
+    observed, channels, lift_tests = observations(tests), journeys.vocabulary.channels, None
+    joint = joint_draws(lost, doubts, observed, journeys.totals, deepcopy(for_errors))
+    if tests:
+        untested = joint_draws(lost, doubts, {}, journeys.totals, for_errors)
+        lift_tests = lift_test_table(tests, channels, untested, joint, for_tests)
+    strength = holdout_strength(journeys) + lift_test_strength(
+        journeys, {c: test.error for c, test in observed.items()}
+    )
 
     draws = posterior.draws.reshape(-1, model.size)
     affordable = np.clip(600_000 // journeys.moments.converts.sum(), 40, 200)
@@ -72,6 +85,10 @@ def attribute_funnel(
         on_their_way=(
             on_their_way(stepper, model, census, posterior.thinned(100)) if ranged else None
         ),
+        support=pd.DataFrame(
+            {"channel": channels, "reached": doubts.reached, "strength": strength}
+        ),
+        lift_tests=lift_tests,
     )
 
 

@@ -15,7 +15,7 @@ from attribution_dag.funnel.effects.conditioning import (
     spread_normals,
 )
 from attribution_dag.funnel.effects.doubts import Doubts
-from attribution_dag.funnel.effects.lift_tests import Observation
+from attribution_dag.funnel.effects.lift_tests import Observation, Scope
 from attribution_dag.funnel.effects.useless import works
 from attribution_dag.funnel.model.counterfactual import SwitchedOff
 
@@ -36,6 +36,15 @@ class JointDraws:
     def nearest(self, rows: np.ndarray) -> np.ndarray:
         """Return each draw's place among some evenly spread rows of the posterior."""
         return self.source * len(rows) // self.lost.draws.shape[2]
+
+    def within(self, scope: Scope) -> np.ndarray:
+        """Return the draws of the conversions that a channel adds on a test's dates and users."""
+        c = scope.channel
+        whole, part = (
+            self.doubts.real[:, c] * _between(each[:, self.source], self.doubts.caused[:, c])
+            for each in (self.lost.by_channel[:, c], scope.expected)
+        )
+        return part + scope.seen * (self.channels[:, c, 0] - whole)
 
     def extended(
         self, results: np.ndarray, rows: np.ndarray, channel: np.ndarray, usual_slope: np.ndarray

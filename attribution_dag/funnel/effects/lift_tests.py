@@ -1,6 +1,7 @@
 """Lift tests, as observations of a channel's effect on some dates and a share of the users."""
 
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,29 @@ from attribution_dag.parallel import Mapper
 from attribution_dag.settings import LiftTest, Settings
 
 FADING_DAYS = 7  # A conversion this long after a channel's last ad holds half as much of its bias.
+
+
+class Scope(NamedTuple):
+    """A lift test, with the part of its channel's effect that its dates and users hold."""
+
+    test: LiftTest
+    channel: int
+    exposure: np.ndarray
+    """Each conversion's share of the channel's error, or zero outside the test's dates."""
+    expected: np.ndarray
+    """What the model would have the test find, as (click bound, posterior draw)."""
+    chance: float
+    """The variance of the channel's whole effect that comes from who happened to convert."""
+
+    @property
+    def seen(self) -> float:
+        """The share of the channel's error that the test sees."""
+        return self.test.share * self.exposure.sum()
+
+    @property
+    def error(self) -> float:
+        """The test's standard error, within a range in which its square is a number."""
+        return float(np.clip(self.test.standard_error, 1e-6, 1e12))
 
 
 class Observation(NamedTuple):
@@ -50,19 +74,15 @@ def check_dates(dataset: Dataset, settings: Settings) -> None:
                 )
 
 
-def observations(
+def scopes(
     stepper: Stepper, model: Model, posterior: Posterior, settings: Settings, mapper: Mapper
-) -> dict[int, Observation]:
-    """Return what was observed of each channel that has a lift test."""
+) -> list[Scope]:
+    """Return what each lift test covers, in one order, so that not even rounding depends on it."""
     journeys, lost = stepper.journeys, posterior.switched_off
-    by_channel: dict[int, list[LiftTest]] = {}
-    # One order, so that not even rounding depends on the order given.
-    for test in sorted(settings.funnel.lift_tests, key=lambda t: str(list(t)[1:])):
-        by_channel.setdefault(journeys.vocabulary.tested_channel(test.channel), []).append(test)
 
     def expected(c: int, counted: np.ndarray) -> np.ndarray:
-        if counted.all():
-            return lost.by_channel[:, c]
+        if counted.all() or not counted.any():
+            return lost.by_channel[:, c] * counted.all()
         bought = journeys.conversion_moment.copy()
         bought[bought >= 0] = np.where(counted, bought[bought >= 0], -1)
         part = stepper.over(replace(journeys, conversion_moment=bought))
@@ -70,24 +90,34 @@ def observations(
         draws = posterior.draws.reshape(-1, model.size)
         return -gains(part, model, draws, changes, mapper).draws[..., 0]
 
+    found = []
+    for test in settings.funnel.lift_tests:
+        c, counted = (
+            journeys.vocabulary.tested_channel(test.channel),
+            _counted(journeys, test, settings),
+        )
+        exposure, chance = counted * _exposure(journeys, c), lost.variance[:, c, 0].mean()
+        found.append(Scope(test, c, exposure, test.share * expected(c, counted), chance))
+    return sorted(found, key=lambda scope: (scope.channel, str(list(scope.test)[1:])))
+
+
+def observations(tests: list[Scope]) -> dict[int, Observation]:
+    """Return what was observed of each channel that has a lift test."""
     found = {}
-    for c, tests in by_channel.items():
-        counted = np.array([_counted(journeys, test, settings) for test in tests])
-        lift, error, share = np.array([(t.lift, t.standard_error, t.share) for t in tests]).T
-        exposure = _exposure(journeys, c)
-        seen = share * (counted @ exposure)
+    for c, group in groupby(tests, lambda scope: scope.channel):
+        own = list(group)
+        lift, error, seen = np.array([(s.test.lift, s.error, s.seen) for s in own]).T
         if not seen.any():  # Nobody converted on those days, so the log has nothing to correct.
             continue
-        error = np.clip(error, 1e-6, 1e12)  # Its square must be a number.
         precision = np.sum((seen / error) ** 2)
         weight = seen / error**2 / precision
         # The days that no test covered have a chance of their own in who converted.
-        covered = counted.any(0) @ exposure
-        elsewhere = lost.variance[:, c, 0].mean() * max(1 / covered - 1, 0)
+        covered = np.max([scope.exposure for scope in own], 0).sum()
+        elsewhere = own[0].chance * max(1 / covered - 1, 0)
         found[c] = Observation(
             weight @ lift,
             np.sqrt(1 / precision + elsewhere),
-            np.tensordot(weight * share, [expected(c, each) for each in counted], 1),
+            np.tensordot(weight, [scope.expected for scope in own], 1),
         )
     return found
 

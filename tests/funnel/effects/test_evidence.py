@@ -13,7 +13,7 @@ from attribution_dag.funnel.data.randomised import holdout_strength
 from attribution_dag.funnel.effects.attribution import attribute_funnel
 from attribution_dag.funnel.effects.caveats import caveats
 from attribution_dag.funnel.effects.kinds import KINDS
-from attribution_dag.funnel.effects.lift_tests import _counted, observations
+from attribution_dag.funnel.effects.lift_tests import _counted, observations, scopes
 from attribution_dag.funnel.model.model import Model
 from attribution_dag.funnel.model.steppers import stepper_for
 from attribution_dag.parallel import on_threads
@@ -71,7 +71,7 @@ def test_the_effects_on_early_and_on_late_conversions_add_up(fitted):
     def expected(days):
         settings = Settings(funnel={"lift_tests": [lift("search", 1, 1, **days)]})
         stepper = stepper_for(fitted.journeys, design)
-        found = observations(stepper, Model(design), fitted.posterior, settings, on_threads)
+        found = observations(scopes(stepper, Model(design), fitted.posterior, settings, on_threads))
         ((channel, test),) = found.items()
         return channel, test.expected / test.lift  # Both were scaled up to the whole log.
 
@@ -121,6 +121,22 @@ def test_settings_that_do_not_fit_the_log_are_refused_before_any_fitting(options
     settings = Settings(**options)
     with pytest.raises(InputError, match=message):
         pipeline.journeys(inputs.from_frame(shop(), settings), settings)
+
+
+def test_a_lift_test_is_set_beside_the_logs_own_estimate_and_the_result(fitted):
+    early = lift("search", 3, 0.2, share=0.5, **EARLY)
+    credit, results = answers(fitted, lift("Video", 45, 1), early)
+    table = results.lift_tests.set_index("channel")
+    log, result = ([f"{name}_low", name, f"{name}_high"] for name in ("log", "result"))
+
+    assert fitted.results.lift_tests is None
+    assert table.loc["search", list(early)[1:]].tolist() == list(early.values())[1:]
+    assert table.loc["video", log].tolist() == pytest.approx(list(fitted.credit.loc["video", ENDS]))
+    assert table.loc["video", result].tolist() == pytest.approx(list(credit.loc["video", ENDS]))
+    assert table.loc["search", result].tolist() == pytest.approx([2.6, 3, 3.4], abs=0.1)
+    assert 0 < table.loc["search", "log"] < fitted.credit.loc["search", "incremental"] / 2
+    strong = results.support.query("strength >= 1")["channel"]
+    assert sorted(strong) == ["search", "video"] and not fitted.results.support["strength"].any()
 
 
 def test_only_a_sharp_lift_test_removes_a_caveat(fitted):
