@@ -7,6 +7,7 @@ import dagster as dg
 
 from assets import automation, figures
 from assets.data import data_assets
+from assets.experiments import experiment_assets
 from assets.fit import method_assets, selection_assets
 from assets.publish import publishing_assets
 from attribution_dag.errors import InputError
@@ -57,7 +58,7 @@ def logged(context: dg.InitResourceContext) -> Display:
 
 
 def campaign_assets(campaign: Campaign) -> list[dg.AssetsDefinition]:
-    parts = data_assets, selection_assets, method_assets, publishing_assets
+    parts = data_assets, selection_assets, method_assets, publishing_assets, experiment_assets
     return [asset for part in parts for asset in part(campaign)]
 
 

@@ -52,12 +52,16 @@ def publishing_assets(campaign: Campaign) -> list[dg.AssetsDefinition]:
                     if not verdict.passed:
                         display.warn(f"Check {check}: {found[check]}")
             _track(record, results, drawn)
-            folder = _publish(store, record, results)
+            folder = _publish(store, record, results, display)
             display.publish(results, folder)
             show(context, _facts(results, folder, drawn))
         yield from asked_for(context, dg.Output(None), *verdicts)
 
-    @dg.multi_asset(**with_checks(campaign, "registered_model", "posterior", "report"))
+    # It sends the run to MLflow, so it waits for whatever else logs to that run.
+    @dg.multi_asset(
+        **with_checks(campaign, "registered_model", "posterior", "report"),
+        deps=[[name, "experiments"]],
+    )
     def registered_model(
         context: dg.AssetExecutionContext,
         store: Store,
@@ -109,7 +113,7 @@ def _track(record: Record, results: Results, charts: dict[str, str]) -> None:
         write_csv(table, record.artifact(f"tables/{name}.csv"))
 
 
-def _publish(store: Store, record: Record, results: Results) -> Path:
+def _publish(store: Store, record: Record, results: Results, display: Display) -> Path:
     """Write the outputs and return their folder. Whatever can fail precedes the renaming."""
     from attribution_dag.report import write_outputs
 
@@ -121,6 +125,8 @@ def _publish(store: Store, record: Record, results: Results) -> Path:
 
     outputs = run_outputs(store.snapshot(record.campaign).settings)
     outputs.publish(write)
+    for warning in outputs.warnings:
+        display.warn(warning)
     return outputs.folder
 
 

@@ -2,22 +2,17 @@
 
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from filelock import FileLock
 
 from attribution_dag.errors import InputError
+from attribution_dag.headers import HEADERS, has_header
 from attribution_dag.inputs import local_files
 from attribution_dag.settings import Settings
 from resources.home import sync
-
-HEADERS = {
-    "experiments.csv": b"channel,holdout_share,weeks,detectable_lift,conversions_forgone",
-    "validation.csv": b"test,channel,expected,found,low,high,passed",
-}
-"""A run's extra files, and how each begins. Every file that a later release adds belongs here."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +30,7 @@ class Outputs:
     names: Sequence[str]
     mark: bytes
     inputs: Sequence[Path] = ()
-    extras: Mapping[str, bytes] = field(default_factory=dict)
+    extras: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         places = (self.folder, *self.folder.absolute().parents)
@@ -107,8 +102,7 @@ class Outputs:
         if not file.is_file() or file.resolve() in {each.resolve() for each in self.inputs}:
             return True
         if name in self.extras:
-            with file.open("rb") as opened:
-                return opened.read(len(self.extras[name])) != self.extras[name]
+            return not has_header(file)
         return not (first.is_file() and self.mark in first.read_bytes())
 
 
@@ -116,4 +110,10 @@ def run_outputs(settings: Settings, *needed: str) -> Outputs:
     """Return the report and the data files of a run. It must be able to write `needed` extras."""
     names = ("summary.json", "credit.csv", "report.html", "touches.parquet", "users.parquet")
     folder = Path(settings.out or "out")
-    return Outputs(folder, names + needed, b'"headline":', local_files(settings), HEADERS)
+    return Outputs(folder, names + needed, b'"headline":', local_files(settings), list(HEADERS))
+
+
+def experiment_outputs(folder: Path) -> Outputs:
+    """Return the one file of the `experiment` command."""
+    name = "experiments.csv"
+    return Outputs(folder, [name], HEADERS[name], extras=[name])

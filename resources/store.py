@@ -14,9 +14,8 @@ from dataclasses import fields
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import dagster as dg
 from filelock import FileLock, Timeout
 
 import attribution_dag
@@ -26,6 +25,9 @@ from attribution_dag.pipeline import CANDIDATES, Attempt, Attempts, attempt
 from attribution_dag.settings import Settings
 from attribution_dag.stored import codec
 from resources.home import folder, sync
+
+if TYPE_CHECKING:  # `experiment` reads the store, and must not wait for Dagster.
+    import dagster as dg
 
 KEPT = 3
 NOT_IN_THE_NUMBERS = {"campaign", "out", "reuse", "refit", "input"}  # The digest covers the input.

@@ -10,6 +10,8 @@ from attribution_dag.answers import checks
 from attribution_dag.answers.budget import Budget, recommend
 from attribution_dag.answers.changes import changes_since
 from attribution_dag.answers.evidence import Judgement, judge_channels, judge_total
+from attribution_dag.answers.experiments.proposals import Experiments, propose
+from attribution_dag.answers.experiments.traffic import Traffic, traffic_of
 from attribution_dag.answers.headline import (
     channel_effects,
     channel_estimates,
@@ -46,6 +48,7 @@ class Results:
     Whatever follows from the fields is computed when first asked for, and kept. A copy made with
     `dataclasses.replace` computes its own, and so has its own evidence in `credit` and `summary`.
 
+    traffic: what a test of each channel would see
     support: `reached` and `strength` by method and channel, for the methods that measure cause
     doubted: the channels that failed a check of their own
     """
@@ -59,6 +62,7 @@ class Results:
     benchmarks: Benchmarks | None
     truth: pd.DataFrame | None
     previous: pd.DataFrame | None
+    traffic: Traffic = field(default_factory=Traffic)
     support: pd.DataFrame = field(default_factory=support_table)
     doubted: frozenset[str] = frozenset()
 
@@ -160,6 +164,14 @@ class Results:
         response = self.funnel.response if self.funnel else None
         return recommend(response, self.effects, self.summary["preset"])
 
+    @cached_property
+    def experiments(self) -> Experiments:
+        """The best test of each channel, the most valuable first, and the channels with none."""
+        response = self.funnel.response if self.funnel else None
+        value, conversions = self.summary["value"] or 0, self.summary["conversions"]
+        order_value = value / conversions if value > 0 else None
+        return propose(self.traffic, self.effects, response, order_value)
+
     def of(self, method: str) -> pd.DataFrame:
         """Return one method's rows by channel; none if it did not run."""
         return rows_of(self.credit, method)
@@ -223,6 +235,7 @@ def gather(
         ),
         truth=truth,
         previous=previous,
+        traffic=traffic_of(dataset),
         support=support,
     )
 

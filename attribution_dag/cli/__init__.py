@@ -128,6 +128,25 @@ def score(
     score_users(config, _with(assignments, _given(campaign=campaign, input=source)), out)
 
 
+@app.command()
+def experiment(
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to write.  [default: the campaign's]")
+    ] = None,
+    config: Annotated[Path | None, Option(metavar="FILE.toml", help="Whose last run.")] = None,
+    campaign: Annotated[
+        str | None, Option(metavar="NAME", help="Whose last run.  [default: the last one run]")
+    ] = None,
+    channel: Annotated[
+        str | None, Option(metavar="NAME", help="Whose steps to show.  [default: the first]")
+    ] = None,
+) -> None:
+    """Say which test would settle the most money, and how to run it. Fits nothing."""
+    from attribution_dag.cli.proposing import propose_tests
+
+    propose_tests(config, _given(campaign=campaign), out, channel)
+
+
 def main() -> None:
     """Run the command. What the user can mend ends in a message, not a traceback."""
     try:

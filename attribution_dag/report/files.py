@@ -1,6 +1,8 @@
-"""The five files of an output folder."""
+"""The files of an output folder."""
 
 import json
+import os
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from attribution_dag.answers.results import Results
+from attribution_dag.headers import has_header
 from attribution_dag.report.page import render
 
 # Without the funnel these files have no rows, but whatever reads them still finds them.
@@ -26,6 +29,7 @@ def write_outputs(results: Results, folder: Path | str) -> None:
     folder, funnel = Path(folder), results.funnel
     (folder / "report.html").write_text(render(results), encoding="utf-8")
     write_csv(results.credit, folder / "credit.csv")
+    _write_extra(results.experiments.table, folder / "experiments.csv")
     summary = json.dumps(results.summary, indent=2, allow_nan=False)
     (folder / "summary.json").write_text(summary + "\n", encoding="utf-8")
     touches = funnel.touches if funnel else _no_rows(NO_TOUCHES)
@@ -49,6 +53,14 @@ def spreadsheet_text(names: pd.Series) -> pd.Series:
     """Put an apostrophe before whatever a spreadsheet would run as a formula."""
     names = names.astype("str")
     return names.mask(names.str.match(r"\s*[=+\-@]"), "'" + names)
+
+
+def _write_extra(table: pd.DataFrame, file: Path) -> None:
+    """Write one of the files in `HEADERS`, unless the user has their own of that name."""
+    if os.path.lexists(file) and not has_header(file):
+        warnings.warn(f"{file} is not from an earlier run, so it is left as it is.", stacklevel=3)
+    else:
+        write_csv(table, file)
 
 
 def _no_rows(types: dict[str, str]) -> pd.DataFrame:

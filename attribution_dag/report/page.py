@@ -15,6 +15,7 @@ from attribution_dag.report.sections.answer import answer_section
 from attribution_dag.report.sections.budget import budget_section
 from attribution_dag.report.sections.changes import change_table
 from attribution_dag.report.sections.checks import checks
+from attribution_dag.report.sections.experiments import experiments_section
 from attribution_dag.report.sections.methods import method_table
 from attribution_dag.report.sections.stages import stages_section
 from attribution_dag.report.words import Cell, Rows, Table
@@ -30,6 +31,7 @@ def render(results: Results) -> str:
         summary=results.summary,
         answer=answer_section(results),
         budget=budget_section(results),
+        experiments=experiments_section(results.experiments),
         stages=stages_section(results.funnel) if results.funnel else None,
         checks=checks(results),
         changes=change_table(results),

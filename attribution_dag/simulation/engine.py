@@ -347,7 +347,7 @@ def _offer(
 ) -> None:
     """Serve an ad that is due, unless the user is held out."""
     _pick_device(user, people.presence, day)
-    if tie.held_out:
+    if tie.held_out and day >= 0:  # A holdout begins with the log.
         _write(rows, user, day, WITHHELD, tie.channel)
         return
     paid = _serve(rows, user, people, ad, tie.channel, day, key)

@@ -41,6 +41,7 @@ RECORDS = {
     "caveat": "funnel.results:Caveat",
     "response": "funnel.results:Response",
     "stage tables": "funnel.results:StageTables",
+    "experiments": "answers.experiments.proposals:Experiments",
     "model": "stored.model:StoredModel",
 }
 _NAMES = {f"attribution_dag.{place}": name for name, place in RECORDS.items()}

@@ -18,6 +18,8 @@ from attribution_dag.cli import main
 from attribution_dag.cli.terminal import Terminal
 from attribution_dag.stored import codec
 
+STORE_NOTHING = ("data_quality", "experiments")
+
 
 def die_after(owner, name, place):
     """Kill the process once `owner.name` has returned, but only once in each place."""
@@ -44,7 +46,7 @@ if __name__ == "__main__":
     Path("killed").mkdir()
     pipeline.posterior = announced
     die_after(codec, "write", lambda _, draft: draft.name == ".draft" and draft.parent.name)
-    die_after(Terminal, "end", lambda _, asset, facts: asset == "data_quality" and asset)
+    die_after(Terminal, "end", lambda _, asset, facts: asset in STORE_NOTHING and asset)
     die_after(report, "write_outputs", lambda *_: "outputs")
     die_after(mlflow.MlflowClient, "log_batch", lambda *_: "delivery")
     die_after(mlflow.MlflowClient, "create_model_version", lambda *_: "registered_model")

@@ -63,3 +63,10 @@ def test_a_table_stacked_from_parts_reads_back_whole(tmp_path, sizes):
     assert b"\0" not in (tmp_path / "table.csv").read_bytes()
     back = pd.read_csv(tmp_path / "table.csv")
     pd.testing.assert_frame_equal(back, table, check_dtype=False, check_index_type=False)
+
+
+def test_a_users_own_experiments_file_is_left_alone(path_table, tmp_path):
+    (tmp_path / "experiments.csv").write_text("channel,notes")
+    with pytest.warns(UserWarning, match="left as it is"):
+        write_outputs(path_table, tmp_path)
+    assert (tmp_path / "experiments.csv").read_text() == "channel,notes"

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from attribution_dag import InputError
+from attribution_dag.headers import HEADERS
 from attribution_dag.settings import Settings
-from resources.outputs import HEADERS, Outputs, run_outputs
+from resources.outputs import Outputs, run_outputs
 
 
 def publish(folder, text):
