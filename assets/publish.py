@@ -106,7 +106,12 @@ def _track(record: Record, results: Results, charts: dict[str, str]) -> None:
         for channel, row in results.of(method).iterrows()
         for column in TRACKED
     }
-    record.log(metrics=metrics, tags={"headline": headline})
+    tags = {"headline": headline}
+    for channel, evidence in results.effects["evidence"].items():
+        tags[metric_name(headline, "evidence", channel)] = evidence
+    if total := results.summary["total"]:
+        tags["all_ads.evidence"] = total["evidence"]
+    record.log(metrics=metrics, tags=tags)
     for name, svg in charts.items():
         record.artifact(f"charts/{name}.svg").write_text(svg, encoding="utf-8")
     for name, table in tables(results).items():

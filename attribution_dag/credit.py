@@ -41,7 +41,7 @@ def support_table(**by_method: pd.DataFrame | None) -> pd.DataFrame:
     parts = [rows.assign(method=name) for name, rows in by_method.items() if rows is not None]
     table = pd.concat(parts or [pd.DataFrame()], ignore_index=True)
     columns = ["method", "channel", "reached", "strength"]
-    return table.reindex(columns=columns).set_index(columns[:2])
+    return table.reindex(columns=columns).set_index(columns[:2]).astype(float)
 
 
 def rows_of(credit: pd.DataFrame, method: str | None) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 HEADERS = {
     "experiments.csv": b"channel,holdout_share,weeks,detectable_lift,conversions_forgone",
+    "figures.csv": b"table,row,column,figure",
     "validation.csv": b"test,channel,expected,found,low,high,passed",
 }
 """A run's extra files, and how each begins. Every file that a later release adds belongs here."""

@@ -1,4 +1,4 @@
-"""Fixtures that several areas share: a real browser, a real PostgreSQL, and homes to run in.
+"""Fixtures that several areas share: real browsers, a real PostgreSQL, and homes to run in.
 
 MLflow's database is made once and the funnel fitted once, and tests copy them.
 """
@@ -39,6 +39,15 @@ def page(browser):
     context = browser.new_context(viewport={"width": 1440, "height": 900})
     yield context.new_page()
     context.close()
+
+
+@pytest.fixture(scope="module")
+def firefox(tmp_path_factory):
+    program = require(shutil.which("firefox-esr") or shutil.which("firefox"), "Firefox")
+    from tests.firefox import launch
+
+    with launch(program, tmp_path_factory.mktemp("firefox")) as tab:
+        yield tab
 
 
 @pytest.fixture

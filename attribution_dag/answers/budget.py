@@ -57,7 +57,7 @@ class Budget:
     """What a run says about spend. It has either a `plan` or the `reason` that it has none.
 
     marginal_returns: mean, low and high by paid channel; None without the funnel or without spend
-    curves:           by channel, for those with a measurable effect
+    curves:           by channel, for those that are known to help or harm
     """
 
     plan: Plan | None
@@ -87,7 +87,7 @@ class Curves:
 def recommend(response: Response | None, effects: pd.DataFrame, preset: str) -> Budget:
     """Return a run's budget, given the funnel's response, if it ran, and `Results.effects`."""
     if response is None:
-        reason = "No budget is recommended: that takes the funnel model's response curves."
+        reason = "No budget is recommended, because only the funnel tells what more spend would do."
         return Budget(None, reason, None, {})
     paid = effects[effects["spend"] > 0]
     plan, refusal = None, None
@@ -113,6 +113,20 @@ def curves_of(response: Response, effects: pd.DataFrame, *, revenue: bool = Fals
     return Curves(response.multipliers, outcome[:, places])
 
 
+def returns_on_spend(effects: pd.DataFrame, column: str) -> pd.DataFrame:
+    """Divide each paid channel's answer, from this column of the credit table, and its spend."""
+    paid, value = (
+        effects[effects["spend"] > 0],
+        "value" if column == "credit" else f"{column}_value",
+    )
+    conversions = paid[["mean", "high", "low"]]  # The most conversions give the lowest cost.
+    costs = conversions.where(conversions > 0).rdiv(paid["spend"], axis=0)
+    revenue = paid.reindex(columns=[value, f"{value}_low", f"{value}_high"])
+    table = pd.concat([costs, revenue.div(paid["spend"], axis=0)], axis=1)
+    names = [f"{name}{end}" for name in ("cost", "roas") for end in ("", "_low", "_high")]
+    return table.set_axis(names, axis=1)
+
+
 def marginal_returns(response: Response, effects: pd.DataFrame) -> pd.DataFrame:
     """Return, by channel, the revenue (or without it, conversions) from one more unit of spend."""
     curves = curves_of(response, effects, revenue=response.value is not None)
@@ -135,7 +149,7 @@ def reallocate(response: Response, effects: pd.DataFrame) -> Plan:
     if not proven.any():
         raise Unsupported("No paid channel is known to add conversions, so none should get more.")
     if (~unknown).sum() < 2:
-        raise Unsupported("Moving money needs two paid channels whose effects are known.")
+        raise Unsupported("Leave the budget for now: only one paid channel's effect is known.")
     limit = effects["limit"].clip(1, 1 + LARGEST_STEP)
     # An unknown channel stays as it is, because a cut would be as much of a guess as a rise.
     bounds = np.column_stack([proven * (1 - LARGEST_STEP) + unknown, limit.where(proven, 1)])

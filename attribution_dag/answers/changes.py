@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from attribution_dag.answers.evidence import UNKNOWN
 from attribution_dag.answers.headline import answered_channels
 
 
@@ -24,4 +25,6 @@ def changes_since(
     table["share_high"] = then["high"] / conversions_then
     table["share_now"] = share = table["now"] / conversions
     table["moved"] = (share < table["share_low"]) | (share > table["share_high"])
+    evidence = then.reindex(index=table.index, columns=["evidence"])  # The last release had none.
+    table["unknown_before"] = evidence["evidence"] == UNKNOWN
     return table.sort_values(["moved", "now"], ascending=False)

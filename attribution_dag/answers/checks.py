@@ -52,7 +52,7 @@ def adds_up(credit: pd.DataFrame, conversions: float) -> Verdict:
 
 def truth(effects: pd.DataFrame, method: str | None) -> Verdict | None:
     """On simulated data, the intervals must hold the true answer about as often as they claim."""
-    known = effects.dropna(subset="truth")
+    known = effects.dropna(subset=["truth", "mean"])
     if known.empty or method not in CAUSAL:
         return None
     held = int(known["truth"].between(known["low"], known["high"]).sum())

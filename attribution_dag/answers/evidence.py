@@ -35,12 +35,19 @@ class Judgement(NamedTuple):
 
 
 def too_wide(estimate: Estimate, reached: float) -> bool:
-    """Whether a range neither gives an effect's sign and size, nor rules out a usual effect."""
-    near, far = sorted([abs(estimate.low), abs(estimate.high)])
-    usual = USUAL_LIFT * reached
-    if estimate.low <= 0 <= estimate.high:
-        return far > usual
-    return far - near > 2 * usual and far > LARGEST_RATIO * near
+    """Whether a range neither rules out a usual gain, nor shows a gain of roughly known size.
+
+    How far it reaches below zero does not matter: harm and no effect call for the same action.
+    """
+    low, high, usual = estimate.low, estimate.high, USUAL_LIFT * reached
+    if high <= usual:
+        return False
+    return low <= 0 or (high - low > 2 * usual and high > LARGEST_RATIO * low)
+
+
+def may_harm(effects: pd.DataFrame, reached: pd.Series) -> pd.Series:
+    """Mark the channels whose range leaves room for a loss as large as a usual gain."""
+    return effects["low"] < -USUAL_LIFT * reached.reindex(effects.index)
 
 
 def judge_channels(

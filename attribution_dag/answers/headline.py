@@ -27,16 +27,22 @@ def column_of(method: str | None) -> str:
 
 def answered_channels(credit: pd.DataFrame, method: str | None) -> pd.DataFrame:
     """Return a method's rows for the channels it answered on, with its `mean`, `low` and `high`."""
-    column = column_of(method)
-    rows = rows_of(credit, method).drop(BASELINE, errors="ignore").dropna(subset=column)
+    return _answers(credit, method).dropna(subset="mean")
+
+
+def _answers(credit: pd.DataFrame, method: str | None) -> pd.DataFrame:
+    column, rows = column_of(method), rows_of(credit, method).drop(BASELINE, errors="ignore")
     return rows.assign(mean=rows[column], low=rows[f"{column}_low"], high=rows[f"{column}_high"])
 
 
 def channel_estimates(
     credit: pd.DataFrame, method: str | None, truth: pd.DataFrame | None
 ) -> pd.DataFrame:
-    """Return `answered_channels` with `last_touch` and `truth`."""
-    table = answered_channels(credit, method).sort_index()
+    """Return the method's rows by channel, with `mean`, `low`, `high`, `last_touch` and `truth`.
+
+    A channel that a causal method left empty stays, as one whose effect is unknown.
+    """
+    table = (_answers if method in CAUSAL else answered_channels)(credit, method).sort_index()
     table["last_touch"] = rows_of(credit, "last_touch")["credit"].reindex(table.index)
     known = None if truth is None else truth.set_index("channel")["incremental"]
     table["truth"] = np.nan if known is None else known.reindex(table.index)
@@ -46,7 +52,7 @@ def channel_estimates(
 def channel_effects(estimates: pd.DataFrame, method: str | None) -> pd.DataFrame:
     """Add a `direction` to estimates with their evidence, and put them in the order shown.
 
-    The direction is helps, harms or unclear. An unclear channel is either unknown, or known to do
+    The direction is helps, harms or unclear. An unclear channel is either unknown, or known to add
     little or nothing. A method that does not measure cause can tell none of these, and describes.
     """
     table, unknown = estimates.assign(direction="describes"), estimates["evidence"] == UNKNOWN

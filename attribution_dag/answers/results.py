@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from attribution_dag.answers import checks
-from attribution_dag.answers.budget import Budget, recommend
+from attribution_dag.answers.budget import Budget, recommend, returns_on_spend
 from attribution_dag.answers.changes import changes_since
-from attribution_dag.answers.evidence import Judgement, judge_channels, judge_total
+from attribution_dag.answers.evidence import Judgement, judge_channels, judge_total, may_harm
 from attribution_dag.answers.experiments.proposals import Experiments, propose
 from attribution_dag.answers.experiments.traffic import Traffic, traffic_of
 from attribution_dag.answers.headline import (
@@ -19,6 +19,7 @@ from attribution_dag.answers.headline import (
     column_of,
 )
 from attribution_dag.credit import BASELINE, credit_table, rows_of, support_table
+from attribution_dag.estimate import Z95
 from attribution_dag.funnel.results import FunnelResults
 from attribution_dag.inputs.quality import Quality
 from attribution_dag.methods import BENCHMARKS as BENCHMARKS
@@ -51,6 +52,7 @@ class Results:
     traffic: what a test of each channel would see
     support: `reached` and `strength` by method and channel, for the methods that measure cause
     doubted: the channels that failed a check of their own
+    entered: the lift tests in the settings, if any
     """
 
     credit: pd.DataFrame
@@ -65,11 +67,13 @@ class Results:
     traffic: Traffic = field(default_factory=Traffic)
     support: pd.DataFrame = field(default_factory=support_table)
     doubted: frozenset[str] = frozenset()
+    entered: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
         # The evidence follows from the checks, and those read the rest of these two fields.
         object.__setattr__(self, "credit", self.credit.assign(evidence=self._judged["evidence"]))
-        object.__setattr__(self, "summary", self.summary | self._totals())
+        unknown = {"unknown": self.effects["reason"][self.effects["reason"] != ""].to_dict()}
+        object.__setattr__(self, "summary", self.summary | self._totals() | unknown)
 
     @cached_property
     def _judged(self) -> pd.DataFrame:
@@ -81,9 +85,9 @@ class Results:
         if self.funnel:  # Its baseline is known as well as the total is.
             channels, conversions = rows_of(table, "funnel"), self.summary["conversions"]
             total = judge_total(self.funnel.total, conversions, channels, self.failed_gates)
-            table.loc[
-                (table["method"] == "funnel") & (table["channel"] == BASELINE), list(judged)
-            ] = total
+            baseline = (table["method"] == "funnel") & (table["channel"] == BASELINE)
+            for column, text in total._asdict().items():
+                table.loc[baseline, column] = text
         return table.set_axis(self.credit.index)
 
     def _totals(self) -> dict[str, Any]:
@@ -123,7 +127,23 @@ class Results:
     def effects(self) -> pd.DataFrame:
         """The headline's answer for each channel, with its `evidence`, `reason` and `direction`."""
         method = self.summary["headline"]
-        return channel_effects(channel_estimates(self._judged, method, self.truth), method)
+        effects = channel_effects(channel_estimates(self._judged, method, self.truth), method)
+        reached = rows_of(self.support.reset_index(), method)["reached"]
+        return effects.assign(may_harm=may_harm(effects, reached))
+
+    @property
+    def lift_tests(self) -> pd.DataFrame | None:
+        """The funnel's table of lift tests, or else those entered, with their `low` and `high`."""
+        used = self.funnel if self.summary["headline"] == "funnel" else None
+        if (tests := used.lift_tests if used else self.entered) is None:
+            return None
+        margin = Z95 * tests["standard_error"]
+        return tests.assign(low=tests["lift"] - margin, high=tests["lift"] + margin)
+
+    @cached_property
+    def returns(self) -> pd.DataFrame:
+        """Each paid channel's `cost` for a conversion and its `roas`, with `_low` and `_high`."""
+        return returns_on_spend(self.effects, self.headline_column)
 
     @cached_property
     def changes(self) -> pd.DataFrame | None:
@@ -201,6 +221,7 @@ def gather(
         reasons = {name: why for name, why in reasons.items() if name in settings.methods}
     # The sampler falls back on fewer states than were selected if those do not converge.
     states = len(funnel.stages) + 1 if funnel else int(selection.states) if selection else None
+    tests = [test.model_dump() for test in settings.funnel.lift_tests]
     times = None if dataset.events is None else dataset.events["timestamp"]
     summary = {
         "users": _plain(dataset.users),
@@ -237,6 +258,7 @@ def gather(
         previous=previous,
         traffic=traffic_of(dataset),
         support=support,
+        entered=pd.DataFrame(tests) if tests else None,
     )
 
 

@@ -13,6 +13,7 @@ from resources.display import Display
 
 if TYPE_CHECKING:
     from attribution_dag.answers.results import Results
+    from attribution_dag.report.sections.answer import Row
 
 MOST_CHANNELS = 20
 
@@ -70,7 +71,7 @@ class Terminal(Display):
         self.published = results, out
 
     def conclude(self) -> None:
-        """Print the warnings, what was skipped, the headline table and where the report is."""
+        """Print the warnings, what was skipped, the answer and where the report is."""
         assert self.published
         (results, out), screen = self.published, console()
         summary = results.summary
@@ -80,9 +81,9 @@ class Terminal(Display):
         for reason in dict.fromkeys(summary["skipped"].values()):
             methods = [method for method, why in summary["skipped"].items() if why == reason]
             self.warn(f"Skipped {', '.join(methods)}: {reason}")
-        screen.print(f"\n{summary['conversions']:,} conversions from {summary['users']:,} users")
-        if summary["headline"]:
-            screen.print(_table(results))
+        unit = "users" if summary["start"] else "journeys"
+        screen.print(f"\n{summary['conversions']:,} conversions from {summary['users']:,} {unit}")
+        _print_answer(screen, results)
         if self.model:
             screen.print(printable(self.model))
         screen.print(f"Report: {out / 'report.html'}", style="bold")
@@ -93,20 +94,33 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def _table(results: Results) -> Table:
-    rows, method = results.headline, results.summary["headline"]
-    causal, measure = results.causal, results.headline_column
-    rows = rows.dropna(subset=measure).sort_values(measure, ascending=False, kind="stable")
-    table = Table("channel", box=box.SIMPLE_HEAD)
-    table.add_column(f"{measure} ({method})", justify="right")
-    if causal:
-        table.add_column("95% interval", justify="right")
-    else:
-        table.caption = "This describes paths. It does not measure cause."
-        table.min_width = len(table.caption)
-    for channel, row in rows.head(MOST_CHANNELS).iterrows():
-        interval = [f"{row['incremental_low']:,.0f} to {row['incremental_high']:,.0f}"] * causal
-        table.add_row(printable(channel), f"{row[measure]:,.1f}", *interval)
+def _print_answer(screen: Console, results: Results) -> None:
+    """Print the page's first screen, in its words and its order."""
+    from attribution_dag.report.sections.answer import answer_section
+    from attribution_dag.report.sections.lift_tests import lift_tests_section
+
+    answer = answer_section(results)
+    screen.print(printable(f"{answer.title}."), style="bold")
+    screen.print(printable(" ".join([*answer.sentences, *(answer.notice or ())])))
+    if answer.rows:
+        screen.print(_table(answer.rows), soft_wrap=False)
+    if tests := lift_tests_section(results):
+        screen.print(printable(f"{tests.title}. {tests.finding}"))
+
+
+def _table(rows: list[Row]) -> Table:
+    measure, table = next(iter(rows[0].cells)), Table(box=box.SIMPLE_HEAD)
+    for heading in (
+        "Channel",
+        measure,
+        "Share" if measure == "Credit" else "95% range",
+        "Evidence",
+    ):
+        figures = heading not in ("Channel", "Evidence")
+        table.add_column(heading, justify="right" if figures else "left", overflow="fold")
+    for row in rows[:MOST_CHANNELS]:
+        cell = row.cells[measure]
+        table.add_row(printable(row.channel), cell.text, cell.note, row.evidence)
     if len(rows) > MOST_CHANNELS:
         table.add_row(f"and {len(rows) - MOST_CHANNELS:,} more")
     return table

@@ -11,6 +11,7 @@ import pyarrow.csv
 
 from attribution_dag.answers.results import Results
 from attribution_dag.headers import has_header
+from attribution_dag.report.figures import figure_table
 from attribution_dag.report.page import render
 
 # Without the funnel these files have no rows, but whatever reads them still finds them.
@@ -30,6 +31,7 @@ def write_outputs(results: Results, folder: Path | str) -> None:
     (folder / "report.html").write_text(render(results), encoding="utf-8")
     write_csv(results.credit, folder / "credit.csv")
     _write_extra(results.experiments.table, folder / "experiments.csv")
+    _write_extra(figure_table(results), folder / "figures.csv")
     summary = json.dumps(results.summary, indent=2, allow_nan=False)
     (folder / "summary.json").write_text(summary + "\n", encoding="utf-8")
     touches = funnel.touches if funnel else _no_rows(NO_TOUCHES)

@@ -16,6 +16,7 @@ from attribution_dag.report.sections.budget import budget_section
 from attribution_dag.report.sections.changes import change_table
 from attribution_dag.report.sections.checks import checks
 from attribution_dag.report.sections.experiments import experiments_section
+from attribution_dag.report.sections.lift_tests import lift_tests_section
 from attribution_dag.report.sections.methods import method_table
 from attribution_dag.report.sections.stages import stages_section
 from attribution_dag.report.words import Cell, Rows, Table
@@ -32,7 +33,10 @@ def render(results: Results) -> str:
         answer=answer_section(results),
         budget=budget_section(results),
         experiments=experiments_section(results.experiments),
-        stages=stages_section(results.funnel) if results.funnel else None,
+        lift_tests=lift_tests_section(results),
+        stages=stages_section(results.funnel, results.summary["unknown"])
+        if results.funnel
+        else None,
         checks=checks(results),
         changes=change_table(results),
         methods=method_table(results) if len(results.credit) else None,
@@ -44,7 +48,7 @@ def charts(results: Results) -> dict[str, str]:
     """Return the key charts as SVG documents, under names that are the same in every run."""
     parts: dict[str, dict[str, Any]] = {}
     if (answer := answer_section(results)).rows:
-        parts["channels"] = {"answer": answer, "causal": results.causal}
+        parts["channels"] = {"answer": answer}
     if results.funnel:
         stages = stages_section(results.funnel)
         parts["stages_over_time"] = {"plots": [stages.over_time]}
@@ -60,10 +64,12 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
     """Return the key tables as the page words them. Channel names are not escaped."""
     shown: dict[str, Table | None] = {}
     if rows := answer_section(results).rows:
-        body: Rows = [[row.channel, *row.cells.values()] for row in rows]
-        shown["channels"] = Table("", ["Channel", *rows[0].cells], body)
+        body: Rows = [[row.channel, *row.cells.values(), row.evidence] for row in rows]
+        shown["channels"] = Table("", ["Channel", *rows[0].cells, "Evidence"], body)
     if budget := budget_section(results):
         shown |= {"returns": budget.returns, "budget": budget.plan}
+    if tests := lift_tests_section(results):
+        shown["lift_tests"] = tests.table
     verdicts: Rows = [
         [check.title, check.verdict, check.finding, check.remedy] for check in checks(results)
     ]
@@ -99,5 +105,6 @@ def _templates() -> Environment:
         "words": words,
         "style": lambda name: Markup(loader.get_source(templates, name)[0]),
     }
+    templates.filters["wrapped"] = words.wrapped
     templates.tests["known"] = pd.notna
     return templates

@@ -1,6 +1,7 @@
 """Numbers and names as a reader wants them, and the plain tables that hold them."""
 
 import math
+import unicodedata
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
@@ -9,7 +10,8 @@ import pandas as pd
 from attribution_dag.methods import METHODS
 
 NOTHING = "–"
-NO_EFFECT = "no measurable effect"
+NO_EFFECT = "little or no effect"
+TABLE_WIDTHS = range(320, 1121, 100)
 
 Format = Callable[[float], str]
 
@@ -35,6 +37,19 @@ class Table:
     rows: Rows
     note: str = ""
     labels: int = 1
+
+    @property
+    def width(self) -> int:
+        """The first of `TABLE_WIDTHS`, in pixels, that should hold the columns side by side."""
+
+        def letters(cell: str | Cell) -> float:
+            return len(cell) if isinstance(cell, str) else max(len(cell.text), 0.8 * len(cell.note))
+
+        needed = 120.0 * self.labels  # Labels wrap, and so do headings. Figures do not.
+        for heading, *cells in list(zip(self.columns, *self.rows, strict=True))[self.labels :]:
+            word = max(map(len, str(heading).split()), default=0)
+            needed += 14 + 8.5 * max(0.9 * word, *map(letters, cells), 1)
+        return next((width for width in TABLE_WIDTHS if width >= needed), TABLE_WIDTHS[-1])
 
 
 def decimal(number: float, places: int = 2) -> str:
@@ -81,6 +96,12 @@ def signed(number: float, form: Format = count) -> str:
     return "+" + text if number > 0 and text != form(0) else text
 
 
+def more_or_fewer(difference: float) -> str:
+    if abs(difference) < 1:
+        return "much the same"
+    return f"{count(abs(difference))} {'more' if difference > 0 else 'fewer'}"
+
+
 def span(low: float, high: float, form: Format = count) -> str:
     return "" if pd.isna(low) or pd.isna(high) else f"{form(low)} to {form(high)}"
 
@@ -99,16 +120,26 @@ def method_name(method: str) -> str:
     return METHODS[method].label if method in METHODS else method
 
 
-def shorten(name: str, most: int = 48) -> str:
-    """Cut the middle, since long campaign names tend to differ at their ends."""
-    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+def wrapped(name: str, room: int) -> list[str]:
+    """Break a name into lines of this many letters. Any cut could make two names look alike."""
+    lines, used = [""], 0.0
+    for letter in name:
+        wide = unicodedata.east_asian_width(letter) in "WF" or letter in "MWmw@%"
+        size = 2 if wide else 1.4 if letter.isupper() else 1
+        if used + size > room:
+            lines, used = [*lines, ""], 0
+        lines[-1], used = lines[-1] + letter, used + size
+    return lines
 
 
 def named(channels: Iterable[str], most: int = 3) -> str:
-    """Quote a few channels for a sentence, and count the rest."""
-    names = [f"“{shorten(name)}”" for name in channels]
-    if len(names) > most:
-        names[most - 1 :] = [f"{len(names) - most + 1} other channels"]
+    """Quote a few channels in full for a sentence, and count the rest. Long names mean fewer."""
+    names = [f"“{name}”" for name in channels]
+    shown = len(names) if len(names) <= most else most - 1
+    while shown > 1 and len("".join(names[:shown])) > 35 * most:
+        shown -= 1
+    if rest := len(names) - shown:
+        names[shown:] = [plural(rest, "other channel")]
     return " and ".join([", ".join(names[:-1]), names[-1]] if len(names) > 1 else names)
 
 

@@ -29,8 +29,8 @@ def with_strength(results, *strength):
     [
         (0, 55, 90, True),
         (0.5, 55, 90, True),  # Just missing zero says no more.
-        (-55, -0.5, 90, True),
-        (-20, 2, 90, True),
+        (-55, -0.5, 90, False),
+        (-20, 2, 90, False),  # Whether it harms or does nothing, it should get less.
         (21, 67, 90, False),
         (0.5, 7, 40, False),
         (-1, 6, 80, False),

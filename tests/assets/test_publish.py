@@ -20,6 +20,8 @@ def test_mlflow_has_the_run_its_children_its_posterior_and_its_report(fitted, tm
     assert parent.data.params["funnel.states"] == "[2]"
     display = fitted.credit().set_index(["method", "channel"]).loc["funnel", "display"]
     assert parent.data.metrics["funnel.incremental.display"] == display["incremental"]
+    assert parent.data.tags["funnel.evidence.display"] == display["evidence"]
+    assert parent.data.tags["all_ads.evidence"] == fitted.summary()["total"]["evidence"]
 
     client.download_artifacts(parent.info.run_id, "", str(tmp_path))
     posterior = arviz.from_netcdf(tmp_path / "posterior.nc").posterior

@@ -29,6 +29,10 @@ AWKWARD = [
     "Spring sale, “early birds” & friends: connected TV in the north-east and the islands",
 ]
 THIRTY = AWKWARD + [f"partner {number}" for number in range(22)]
+TWINS = [
+    f"EMEA_2024_Q3_prospecting_lookalike_{part}_instream_skippable_broad_audience_v2_final"
+    for part in ("video", "audio", "photo")
+]
 STAGES = ["disengaged", "active", "engaged"]
 
 
@@ -191,6 +195,15 @@ def results(channels=THREE, *, sizes=None, money=True, stages=STAGES, **funnel_c
         skipped={"ipw": "It needs withheld rows."},
         truth=pd.DataFrame({"channel": channels, "incremental": np.asarray(sizes) * 1.05}),
     )
+
+
+def lift_tests(*tests):
+    """The funnel's table for tests given as (channel, lift, standard error, the log's estimate)."""
+    table = pd.DataFrame(tests, columns=["channel", "lift", "standard_error", "log"])
+    table = table.assign(start="2024-03-11", end=None, share=0.5, result=table["lift"] + 1)
+    for name, margin in (("log", 12), ("result", 5)):
+        table[f"{name}_low"], table[f"{name}_high"] = table[name] - margin, table[name] + margin
+    return table
 
 
 def path_table_results(methods=None):

@@ -45,10 +45,10 @@ def test_the_first_screen_ranks_only_measurable_effects(three):
     assert search.cells["Conversions added"].text == "180"
     assert search.cells["Revenue added"].text == "14,400"
     assert search.cells["True answer"].text == "189"
-    assert placebo.cells["Conversions added"].text == "no measurable effect"
+    assert placebo.cells["Conversions added"].text == "little or no effect"
     assert placebo.cells["Last touch"].note == f"{placebo.last_touch - placebo.high:.0f}+ too many"
     assert search.cells["Last touch"].note == "within range"
-    assert found.tiles["Baseline, without ads"].text == "46%"
+    assert found.tiles["Would happen without ads"].text == "46%"
 
 
 def test_returns_divide_by_spend(three):
@@ -56,12 +56,12 @@ def test_returns_divide_by_spend(three):
     assert returns.loc["search", "Incremental ROAS"].startswith("4.80 (")  # 180 * 80 / 3000
     assert returns.loc["search", "Cost per added conversion"].startswith("16.67 (")
     assert returns.loc["search", "Marginal ROAS"].startswith("3.46 (")  # 4.8 / log(4)
-    assert returns.loc["retargeting", "Cost per added conversion"].startswith("no measurable")
+    assert returns.loc["retargeting", "Cost per added conversion"].startswith("little or no")
 
 
 def test_a_campaign_that_did_nothing_says_so_and_moves_no_money():
     page = text(made_up.results(sizes=[10, -5, 0]))
-    assert "No channel had a measurable effect" in page
+    assert "No channel added much" in page
     assert "No change of budget is recommended" in page
     assert "Recommended budget" not in page and "Ads caused about" not in page
 

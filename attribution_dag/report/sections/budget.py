@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from attribution_dag.answers.budget import LARGEST_STEP, CurvePoints, Plan
+from attribution_dag.answers.evidence import UNKNOWN
 from attribution_dag.answers.results import Results
 from attribution_dag.report import words
 from attribution_dag.report.plots import Plot, axis, tick
+from attribution_dag.report.sections.answer import shown_effects, unclear_text
 from attribution_dag.report.words import (
     Cell,
     Rows,
@@ -34,8 +36,10 @@ class BudgetSection:
 
 
 def budget_section(results: Results) -> BudgetSection | None:
-    budget, paid = results.budget, results.effects[results.effects["spend"] > 0]
-    if paid.empty and not results.funnel:
+    budget, paid = results.budget, shown_effects(results).query("spend > 0")
+    # A difference that is neither credit nor cause gives no return on spend.
+    priced = len(paid) and (results.causal or results.headline_column == "credit")
+    if not (priced or results.funnel):
         return None
     returns = None if paid.empty else _returns(results, paid, budget.marginal_returns)
     spend = results.effects["spend"]
@@ -43,7 +47,7 @@ def budget_section(results: Results) -> BudgetSection | None:
     if plan := budget.plan:
         gain = words.count(plan.conversions.mean)
         title = f"The same budget could bring about {gain} more conversions"
-        return BudgetSection(title, _advice(plan), _plan(plan), returns, curves)
+        return BudgetSection(title, _advice(plan), _plan(plan, paid), returns, curves)
     if not results.funnel:
         title = "What each channel cost"
     elif paid.empty:
@@ -64,7 +68,7 @@ def _advice(plan: Plan) -> str:
     )
 
 
-def _plan(plan: Plan) -> Table:
+def _plan(plan: Plan, paid: pd.DataFrame) -> Table:
     channels = plan.channels.assign(change=lambda rows: rows["planned"] - rows["spend"])
     rows: Rows = []
     for channel, row in channels.sort_values("change", key=abs, ascending=False).iterrows():
@@ -72,12 +76,14 @@ def _plan(plan: Plan) -> Table:
         capped = step > 0 and row["multiplier"] > row["limit"] - 1e-3
         tone = "helps" if step > 0 else "harms" if step < 0 else "quiet"
         change = signed(step, words.percent) if step else "keep"
+        limited = "at the limit" if capped else ""
+        why = "effect unknown" if paid.loc[channel, "evidence"] == UNKNOWN else limited
         rows.append(
             [
                 str(channel),
                 money(row["spend"]),
                 money(round(row["planned"], 2)),
-                Cell(change, "at the limit" if capped else "", tone),
+                Cell(change, why, tone),
                 signed(row["conversions"]),
             ]
         )
@@ -85,10 +91,10 @@ def _plan(plan: Plan) -> Table:
     gain = ranged(plan.conversions, form=signed, tone="total")
     rows.append([Cell("Same budget", tone="total"), total, total, "", gain])
     note = (
-        f"Only a channel with a measurable effect gets more. It moves by at most "
-        f"{words.percent(LARGEST_STEP)}, and never past the exposure that the data has "
-        "seen. The plan assumes today's price per ad, over the same users and dates. Run the "
-        "report again after the move."
+        f"Only a channel that is known to add conversions gets more, and one whose effect is "
+        f"unknown is left as it is. One that works moves by at most {words.percent(LARGEST_STEP)}, "
+        "and never past the exposure that the data has seen. The plan assumes today's price per "
+        "ad, over the same users and dates. Run the report again after the move."
     )
     if plan.value is not None:
         revenue = ranged(plan.value, lambda amount: signed(amount, money))
@@ -103,19 +109,18 @@ def _returns(results: Results, paid: pd.DataFrame, marginal: pd.DataFrame | None
     rows = []
     for channel, row in paid.iterrows():
         cells: dict[str, str | Cell] = {"Channel": str(channel), "Spend": money(row["spend"])}
+        cost, roas = (results.returns.filter(like=name).loc[channel] for name in ("cost", "roas"))
         if not results.causal:
-            cost = row["spend"] / row["mean"] if row["mean"] > 0 else np.nan
-            cells["Cost per credited conversion"] = price(cost)
-            cells |= {"ROAS": decimal(row["roas"])} if has_value else {}
+            cells["Cost per credited conversion"] = price(cost["cost"])
+            cells |= {"ROAS": decimal(roas["roas"])} if has_value else {}
         else:
-            cells["Cost per added conversion"] = _cost(row["spend"], row)
+            cells["Cost per added conversion"] = _cost(row, cost)
             if has_value:
-                revenue = row[[f"incremental_value{end}" for end in ("", "_low", "_high")]]
-                cells["Incremental ROAS"] = _return(row, revenue / row["spend"])
+                cells["Incremental ROAS"] = _return(row, roas)
             if marginal is not None and has_value:
                 cells["Marginal ROAS"] = _return(row, marginal.loc[channel])
             elif marginal is not None:
-                cells["Cost of the next conversion"] = _cost(1, marginal.loc[channel])
+                cells["Cost of the next conversion"] = _next_cost(row, marginal.loc[channel])
             if has_value and len(last_touch):
                 cells["Last-touch ROAS"] = Cell(decimal(last_touch.get(channel)), tone="claim")
         rows.append(cells)
@@ -131,19 +136,28 @@ def _returns(results: Results, paid: pd.DataFrame, marginal: pd.DataFrame | None
     return Table("Return on spend", list(rows[0]), body, " ".join(notes))
 
 
-def _cost(spend: float, effect: pd.Series) -> Cell:
+def _cost(row: pd.Series, cost: pd.Series) -> Cell:
     """An effect that may be zero puts no upper bound on the cost."""
-    if effect["low"] > 0:
-        return ranged((spend / effect[end] for end in ("mean", "high", "low")), form=price)
-    if effect["high"] < 0:
+    if row["direction"] == "helps":
+        return ranged(cost, form=price)
+    if row["direction"] == "harms":
         return Cell("loses conversions", tone="harms")
-    floor = f"at least {price(spend / effect['high'])}" if effect["high"] > 0 else ""
-    return Cell(words.NO_EFFECT, floor, "quiet")
+    floor = f"at least {price(cost['cost_low'])}" if row["high"] > 0 else ""
+    return Cell(unclear_text(row), floor, "quiet")
+
+
+def _next_cost(row: pd.Series, slope: pd.Series) -> Cell:
+    if row["direction"] == "helps" and slope["low"] > 0:
+        return ranged(1 / slope[["mean", "high", "low"]], form=price)
+    bounded = slope["high"] > 0 and pd.notna(row["high"])
+    return Cell(words.NOTHING, f"at least {price(1 / slope['high'])}" if bounded else "", "quiet")
 
 
 def _return(row: pd.Series, ratios: pd.Series) -> Cell:
     cell = ranged(ratios, form=decimal)
-    return Cell(words.NOTHING, cell.note, "quiet") if row["direction"] == "unclear" else cell
+    if row["direction"] != "unclear":
+        return cell
+    return Cell(words.NOTHING, cell.note if pd.notna(row["high"]) else "", "quiet")
 
 
 def _curve(channel: str, points: CurvePoints, spend: float) -> Plot:

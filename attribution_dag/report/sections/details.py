@@ -6,6 +6,7 @@ from attribution_dag.answers.results import Results
 from attribution_dag.credit import BASELINE
 from attribution_dag.funnel.results import FunnelResults, StageTables
 from attribution_dag.report import words
+from attribution_dag.report.sections.methods import unknown_note
 from attribution_dag.report.words import (
     Cell,
     Rows,
@@ -90,14 +91,17 @@ def _ad_types(results: Results, funnel: FunnelResults) -> Table:
             compared[method] = answers.set_index("ad_type")["credit"]
     rows: Rows = []
     for name, row in types.iterrows():
-        excess = row["last_touch"] / row["credit"] - 1 if row["credit_low"] > 0 else float("nan")
+        known = row["credit_low"] > 0 and row["channel"] not in results.summary["unknown"]
+        excess = row["last_touch"] / row["credit"] - 1 if known else float("nan")
         others = [count(credit.get(name, float("nan"))) for credit in compared.values()]
         ours = ranged(row[["credit", "credit_low", "credit_high"]])
         rows.append([str(name), count(row["ads"]), *others, ours, words.signed(excess, percent)])
     totals = [types["ads"], *compared.values(), types["credit"]]
     rows.append([Cell("Total", tone="total"), *(count(column.sum()) for column in totals), ""])
     columns = ["Ad type", "Ads", *map(method_name, compared), "Funnel", "Last touch against funnel"]
-    return Table("Table 8. Credit by ad type and method", columns, rows)
+    return Table(
+        "Table 8. Credit by ad type and method", columns, rows, unknown_note(results).strip()
+    )
 
 
 def _contributions(results: Results) -> Table:
@@ -107,14 +111,19 @@ def _contributions(results: Results) -> Table:
             str(channel),
             ranged(row[["credit", "credit_low", "credit_high"]]),
             percent(row["credit"] / results.summary["conversions"]),
+            row["evidence"],
         ]
         for channel, row in credit.iterrows()
     ]
     note = (
         "Credit splits the conversions, so it adds up to them. It differs from the conversions "
-        "that a channel adds, because channels can stand in for one another or work together."
+        "that a channel adds, because channels can stand in for one another or work together. The "
+        "baseline is what is credited to no channel, so it can differ from the conversions that "
+        "would happen without ads."
     )
-    return Table("Table 9. Credit by channel", ["Channel", "Credit", "Share"], rows, note)
+    return Table(
+        "Table 9. Credit by channel", ["Channel", "Credit", "Share", "Evidence"], rows, note
+    )
 
 
 def run_table(results: Results) -> Table:

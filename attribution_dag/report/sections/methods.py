@@ -8,7 +8,17 @@ from attribution_dag.report.words import (
     Table,
     count,
     method_name,
+    named,
 )
+
+
+def unknown_note(results: Results) -> str:
+    """Return the warning for a table that gives every estimate, however poorly it is known."""
+    unknown = [name for name, why in results.summary["unknown"].items() if why != "unmeasured"]
+    if not unknown:
+        return ""
+    method = method_name(results.summary["headline"])
+    return f" Do not act on the “{method}” figures for {named(unknown)}: the effect is unknown."
 
 
 def method_table(results: Results) -> Table:
@@ -22,10 +32,16 @@ def method_table(results: Results) -> Table:
     order = sorted(dict.fromkeys(order), key=lambda channel: channel == BASELINE)
     rows: Rows = [[channel, *map(count, answers.loc[channel, methods])] for channel in order]
     note = (
-        "Conversions credited; with the baseline, they add up to the total. Rules, Markov and "
-        "Shapley describe paths and do not measure cause."
+        "Conversions credited. With the baseline, which is what a method credits to no channel, "
+        "they add up to the total. Rules, Markov and Shapley describe paths and do not measure "
+        "cause."
     )
-    gives_credit = credit.groupby("method")["credit"].count()
-    if lifts := [method_name(name) for name in methods if not gives_credit[name]]:
-        note += f" For {' and '.join(lifts)} the figure is the conversions added, with no total."
+    if "udda" in methods:
+        note += (
+            f" {method_name('udda')} gives a difference between users, which has no total and "
+            "which targeting inflates."
+        )
+    if "ipw" in methods:
+        note += f" {method_name('ipw')} gives the conversions added, which have no total."
+    note += unknown_note(results)
     return Table("Every method's answer", ["Channel", *map(method_name, methods)], rows, note)

@@ -1,5 +1,6 @@
 """The funnel itself: its stages, the flows between them, and what moves people along."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -37,7 +38,8 @@ class Stages:
     """Where users begin, in words, if that is known."""
 
 
-def stages_section(funnel: FunnelResults) -> Stages:
+def stages_section(funnel: FunnelResults, unknown: Collection[str] = ()) -> Stages:
+    """`unknown` are the channels whose effect is unknown, and whose ads are left out."""
     names = [*funnel.stages, CONVERTED]
     tones = [f"stage{place}" for place in np.linspace(0, 3, len(funnel.stages)).round().astype(int)]
     tones.append(CONVERTED)
@@ -62,7 +64,14 @@ def stages_section(funnel: FunnelResults) -> Stages:
         for move in moves.query("exposure == @NO_ADS and source != target").itertuples()
         if move.mean >= SMALLEST_FLOW or move.target == move.source + 1
     ]
-    return Stages(title, boxes, flows, period, _movers(moves, funnel.stages, period), plot, start)
+    types = funnel.ad_types
+    hidden = moves["exposure"].isin(types["ad_type"][types["channel"].isin(list(unknown))])
+    movers = _movers(moves[~hidden], funnel.stages, period)
+    if hidden.any():
+        movers = replace(
+            movers, note=f"{movers.note} Channels whose effect is unknown are left out."
+        )
+    return Stages(title, boxes, flows, period, movers, plot, start)
 
 
 def _moves(tables: StageTables, names: list[str]) -> pd.DataFrame:
