@@ -12,10 +12,10 @@ import pytest
 from attribution_dag import attribute
 from attribution_dag.cli.terminal import Terminal
 from attribution_dag.estimate import Estimate
-from attribution_dag.report import tables, words, write_outputs
+from attribution_dag.report import findings, tables, words, write_outputs
 from attribution_dag.report.sections.answer import answer_section
 from attribution_dag.report.sections.lift_tests import lift_tests_section
-from tests.answers.faults import FAULTS
+from tests.answers.faults import FAULTS, without_faults
 from tests.answers.test_evidence import frequent_buyers, with_strength
 from tests.report import made_up
 from tests.report.test_findings import text
@@ -49,6 +49,11 @@ def test_unknown_reads_differently_from_no_effect(mixed):
         tables(mixed)["budget"].set_index("Channel")["Change"]["vague"] == "keep (effect unknown)"
     )
     assert "Do not act on the “Funnel” figures for “vague”" in text(mixed)
+
+
+def test_an_experiment_that_leaves_a_wide_range_does_not_leave_nothing_to_do(mixed):
+    results = with_strength(without_faults(mixed), 1, 1, 1)
+    assert "The effect of “vague” is still unknown. A larger" in findings(results)["limits"]
 
 
 def test_a_range_far_below_zero_is_not_called_no_effect():

@@ -268,6 +268,9 @@ def _limits(verdict: Verdict, results: Results) -> Wording:
         return Wording(title, *(WITHHELD_AT_RANDOM if verdict.passed else UNSEEN_TARGETING))
     if verdict.passed:
         finding = "Every channel has a large enough holdout or lift test behind its estimate."
+        if unknown := named(results.summary["unknown"]):
+            finding += f" The effect of {unknown} is still unknown."
+            return Wording(title, finding, "A larger or longer test would tell more.")
         return Wording(title, finding, "Nothing to do.")
     items = []
     for caveat in results.funnel.caveats:
