@@ -23,11 +23,15 @@ MISS_DEVIATIONS = 2         # truth        and chance may add this many standard
 MOST_DIVERGENT = 0.01       # convergence  A larger share of divergent draws can narrow intervals.
 LARGEST_MISS = 0.2          # held_out     Errors matter above this share of the conversions,
 MISS_P_VALUE = 0.001        # held_out     if chance explains them less often than this.
-LARGEST_RMSE_RATIO = 1.02   # benchmarks   Up to this multiple of the best one's error is a tie.
+GROUP_RATIO = 1.5           # held_out     One group is far off by this factor either way,
+GROUP_P_VALUE = 0.01        # held_out     if chance does that to any group less often than this.
+FEWEST_TO_TEST = 10         # held_out     With fewer conversions, a fit could hardly fail.
+LARGEST_RMSE_RATIO = 1.005  # benchmarks   Up to this multiple of a simpler model's error is a tie,
+GAP_ERRORS = 2.5            # benchmarks   and so is a gap within this many standard errors.
 # fmt: on
 
 GATES = ("adds_up", "convergence", "held_out")
-"""A fit that fails one of these checks does not become the champion."""
+"""A fit that fails one of these checks, unless by a `minor` fault, is no champion."""
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,14 @@ class Verdict:
     """A check's outcome. `evidence` holds numbers and names of channels or methods, never prose.
 
     A check that only informs is not `tested`, and is never counted among those that passed.
+    A `minor` failure is shown like any other, but does not fail a gate.
     """
 
     name: str
     passed: bool
     evidence: dict[str, Any]
     tested: bool = True
+    minor: bool = False
 
 
 def adds_up(credit: pd.DataFrame, conversions: float) -> Verdict:
@@ -78,14 +84,41 @@ def convergence(funnel: FunnelResults | None, diagnostics: Mapping[str, float]) 
 
 
 def held_out(calibration: pd.DataFrame | None) -> Verdict | None:
-    """Predictions for users kept out of the fit must hold, in total and across their groups."""
+    """Predictions for users kept out of the fit must hold: in total, across groups, and in each.
+
+    One group that is far off is a minor fault, while the errors are small beside all conversions.
+    `worst` is the group that chance explains least, counted from the coldest.
+    """
     if calibration is None or calibration.empty:
         return None
     users = calibration["users"]
     predicted, observed = users * calibration["predicted"], users * calibration["observed"]
-    passed = not (_far_off(predicted, observed) or _far_off(predicted.sum(), observed.sum()))
-    totals = {"users": users, "predicted": predicted, "observed": observed}
-    return Verdict("held_out", passed, {name: float(each.sum()) for name, each in totals.items()})
+    total_off = _far_off(predicted.sum(), observed.sum())
+    groups_off = _far_off(predicted, observed)
+    ratio = np.maximum(observed, 1) / np.maximum(predicted, 1)
+    large = np.maximum(ratio, 1 / ratio).to_numpy() >= GROUP_RATIO
+    chance = _poisson_chance(predicted.to_numpy(), observed.to_numpy()) * len(users)
+    worst = int(np.lexsort((chance, ~large))[0])
+    counts = pd.DataFrame({"users": users, "predicted": predicted, "observed": observed})
+    far = bool(large[worst] and chance[worst] < GROUP_P_VALUE)
+    evidence = {name: float(total) for name, total in counts.sum().items()} | {
+        "total_off": total_off,
+        "groups_off": groups_off,
+        "groups": len(users),
+        "worst": {name: float(each) for name, each in counts.iloc[worst].items()}
+        | {"group": worst + 1, "large": bool(large[worst]), "far_off": far},
+    }
+    grave = total_off or groups_off
+    tested = grave or far or max(predicted.sum(), observed.sum()) >= FEWEST_TO_TEST
+    return Verdict("held_out", not (grave or far), evidence, bool(tested), far and not grave)
+
+
+def _poisson_chance(predicted: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """Return the two-sided chance of counts as far from their predictions as these."""
+    from scipy.special import gammainc, gammaincc
+
+    mean = np.maximum(predicted, 1)
+    return 2 * np.minimum(gammaincc(observed + 1, mean), gammainc(observed + 1e-9, mean))
 
 
 def _far_off(predicted: pd.Series | float, observed: pd.Series | float) -> bool:
@@ -104,26 +137,32 @@ def state_count(tried: pd.DataFrame | None, states: int | None) -> Verdict | Non
         return None
     selected = int(tried.loc[tried["chosen"], "states"].iloc[0])
     evidence = {"states": states, "selected": selected, "tried": tried["states"].tolist()}
-    return Verdict("state_count", states == selected, evidence)
+    return Verdict("state_count", states == selected, evidence, tested=len(tried) > 1)
 
 
 def benchmarks(fits: pd.DataFrame | None) -> Verdict | None:
-    """No simpler model may predict who converts clearly better than the funnel."""
-    if fits is None:
+    """No simpler model may forecast who converts clearly better than the funnel.
+
+    `best` is the best of those that do, or else of them all.
+    """
+    if fits is None or "conversion_rmse" not in fits:
         return None
-    errors = fits.set_index("model")["conversion_rmse"].dropna()
-    if "funnel" not in errors or len(errors) == 1:
+    fits = fits.set_index("model").dropna(subset="conversion_rmse")
+    if "funnel" not in fits.index or len(fits) == 1:
         return None
-    best = errors.drop("funnel").idxmin()
-    ours, theirs = float(errors["funnel"]), float(errors[best])
-    evidence = {"rmse": ours, "best": best, "best_rmse": theirs}
-    return Verdict("benchmarks", ours <= LARGEST_RMSE_RATIO * theirs, evidence)
+    ours, rivals = float(fits["conversion_rmse"]["funnel"]), fits.drop("funnel")
+    theirs, error = rivals["conversion_rmse"], rivals.get("rmse_gap_error", 0)
+    ahead = (ours > LARGEST_RMSE_RATIO * theirs) & (ours - theirs > GAP_ERRORS * error)
+    best = (theirs[ahead] if ahead.any() else theirs).idxmin()
+    evidence = {"rmse": ours, "best": best, "best_rmse": float(theirs[best])}
+    return Verdict("benchmarks", not ahead.any(), evidence)
 
 
 def agreement(credit: pd.DataFrame, method: str | None) -> Verdict | None:
     """The headline's intervals must overlap those of an experiment, which alone can overrule it.
 
     `apart` has, for each other method, the channels on which its interval misses the headline's.
+    `compared` are the channels that both the headline and an experiment measure.
     `widest` is the channel on which the descriptive methods differ most, with their extremes.
     """
     if credit["method"].nunique() < 2:
@@ -141,15 +180,18 @@ def agreement(credit: pd.DataFrame, method: str | None) -> Verdict | None:
     if len(extremes):
         channel = (extremes["most"] - extremes["least"]).idxmax()
         widest = {"channel": channel, **extremes.loc[channel].to_dict()}
-    tested = method == "funnel" and not rows_of(credit, "ipw").empty
-    return Verdict("agreement", "ipw" not in apart, {"apart": apart, "widest": widest}, tested)
+    measured = rows_of(credit, "ipw")["incremental"].dropna().index
+    compared = [c for c in ours["incremental"].dropna().index if c in measured and method != "ipw"]
+    evidence = {"apart": apart, "widest": widest, "compared": compared}
+    return Verdict("agreement", "ipw" not in apart, evidence, bool(compared))
 
 
 def data_quality(quality: Quality) -> Verdict:
     """Reading the input must have given no warning."""
     warnings = sum(found.level == "warning" for found in quality.findings)
+    notes = len(quality.findings) - warnings
     rows = {"read": quality.read, "used": quality.used, "set_aside": quality.set_aside}
-    return Verdict("data_quality", warnings == 0, {"warnings": warnings, **rows})
+    return Verdict("data_quality", warnings == 0, {"warnings": warnings, "notes": notes, **rows})
 
 
 def limits(funnel: FunnelResults | None, method: str | None) -> Verdict:
@@ -169,7 +211,8 @@ def stability(changes: pd.DataFrame | None, method: str | None) -> Verdict | Non
     if changes is None or method not in CAUSAL:
         return None
     moved = list(changes.index[changes["moved"]])
-    return Verdict("stability", not moved, {"moved": moved})
+    compared = len(changes.dropna(subset=["share_low", "share_high", "share_now"]))
+    return Verdict("stability", not moved, {"moved": moved, "compared": compared}, compared > 0)
 
 
 def sampling(funnel: FunnelResults | None) -> Verdict | None:

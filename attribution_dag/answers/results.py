@@ -175,7 +175,9 @@ class Results:
     @cached_property
     def failed_gates(self) -> list[str]:
         """The failed checks that keep this fit from becoming the champion."""
-        failed = {name for name, verdict in self.verdicts.items() if not verdict.passed}
+        failed = {
+            name for name, verdict in self.verdicts.items() if not (verdict.passed or verdict.minor)
+        }
         return [name for name in checks.GATES if name in failed]
 
     @cached_property

@@ -11,11 +11,10 @@ from attribution_dag.funnel.data.arranging import DAY, Window, arrange, days_sin
 from attribution_dag.funnel.data.vocabulary import Vocabulary
 from attribution_dag.funnel.effects.stages import stage_table, still_here
 from attribution_dag.funnel.model.fitted import FittedModel
-from attribution_dag.funnel.model.forecast import converting_only
-from attribution_dag.funnel.model.likelihood import beliefs, log_likelihoods
+from attribution_dag.funnel.model.forecast import chance_ahead, final_beliefs
 from attribution_dag.funnel.model.model import Model
 from attribution_dag.funnel.model.steppers import scoring_stepper
-from attribution_dag.funnel.model.steps import Stepper, Steps, user_shards
+from attribution_dag.funnel.model.steps import Stepper, user_shards
 from attribution_dag.inputs.cells.channels import spelling_key
 from attribution_dag.inputs.dataset import Dataset
 from attribution_dag.parallel import Mapper, on_threads, one_blas_thread
@@ -79,17 +78,8 @@ def _windows(
 
 def _score(model: Model, coefficients: np.ndarray, stepper: Stepper) -> pd.DataFrame:
     steps, words = stepper.pack_everyone(), model.design.vocabulary
-    row, lane = steps.last_cell()
-    belief = beliefs(model, steps, coefficients[0])[row, :, :, lane]
-    belief = belief * still_here(model, steps)[:, None, None]
-    # One row of coefficients for each user type and stage that the future might start from.
-    starts = np.repeat(converting_only(model, coefficients), belief[0].size, 0)
-    model.first_stage(starts)[:] = np.eye(len(starts)).reshape(-1, *belief.shape[1:])
-
-    def chance(ahead: Steps) -> np.ndarray:
-        converts = -np.expm1(np.minimum(log_likelihoods(model, ahead, starts), 0))
-        return np.sum(converts.T * belief.reshape(len(belief), -1), 1)
-
+    belief = final_beliefs(model, steps, coefficients) * still_here(model, steps)[:, None, None]
+    chance = partial(chance_ahead, model, coefficients, belief)
     future = stepper.future(steps)
     without = chance(future)
     lifts = {

@@ -16,7 +16,8 @@ Log = dict[str, Any]
 """A log being prepared: Labels or arrays by column, without the optional ones that it lacks.
 
 Beside COLUMNS it has `place`, `date_only`, perhaps `transaction_id`, and `extra`, which marks the
-second event made from one row so that no row is counted twice.
+second event made from one row so that no row is counted twice. While it is screened, `copy`
+marks each row that equals the one before.
 """
 
 

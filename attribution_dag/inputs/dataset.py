@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from attribution_dag.inputs.quality import Finding, Quality
+from attribution_dag.inputs.quality import Finding, Quality, listed
 
 __all__ = ["Dataset", "Finding", "Quality", "content_hash"]
 
@@ -53,6 +53,16 @@ class Dataset:
         """Revenue of the conversions, or None if none has a value."""
         values = self._converted()["value"].dropna()
         return math.fsum(values) if len(values) else None
+
+    @property
+    def remedy_for_no_ads(self) -> str:
+        """What to do if no channel is paid."""
+        if not self.unpaid:
+            return "Add impressions or paid clicks, with their channel."
+        return (
+            f"These were read as unpaid visits: {listed(self.unpaid)}. List any that are ads under "
+            "input.paid, or give their rows the event 'click'."
+        )
 
     def _converted(self) -> pd.DataFrame:
         if self.events is not None:

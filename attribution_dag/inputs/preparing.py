@@ -19,7 +19,8 @@ from attribution_dag.inputs.cells.channels import (
     unpaid_names,
 )
 from attribution_dag.inputs.cells.times import DAY
-from attribution_dag.inputs.quality import listed
+from attribution_dag.inputs.orders import warn_of_large_orders
+from attribution_dag.inputs.quality import listed, share_of
 from attribution_dag.inputs.tables import Reading
 from attribution_dag.settings import Settings
 
@@ -46,6 +47,7 @@ def prepare(log: Log, name: str, settings: Settings, reading: Reading) -> dict[s
         screening.reconcile_tables(log, reading)
     screening.drop_repeated_orders(log, reading)
     screening.drop_bots(log, reading)
+    screening.weigh_duplicates(log, reading)
     if settings.preset == "paper":
         screening.keep_first_conversions(log, reading)
     if "value" in log:
@@ -58,13 +60,14 @@ def prepare(log: Log, name: str, settings: Settings, reading: Reading) -> dict[s
 
 def _end_date_only_conversions(log: Log, reading: Reading) -> None:
     """At midnight, a conversion would come before the same day's touches that led to it."""
-    date_only, converts = log.pop("date_only"), log["event"] == CONVERSION
+    date_only, converts = log["date_only"], log["event"] == CONVERSION
     if (date_only & converts).any() and not date_only[~converts].all():
         log["timestamp"][date_only & converts] += DAY - 1
         reading.ledger.note(
             "dates",
-            "Conversions with a date but no time were placed at the end of their day.",
-            "Export their times, so that later touches on that day earn no credit.",
+            "Conversions with a date but no time were placed at the end of their day, so "
+            "touches that came later on that day may earn credit.",
+            "Export their times.",
         )
 
 
@@ -87,6 +90,7 @@ def _settle_arrivals(log: Log, reading: Reading) -> None:
 
 
 def _check_values(values: np.ndarray, reading: Reading) -> None:
+    warn_of_large_orders(np.nan_to_num(values), np.ones(len(values)), reading.ledger)
     if refunds := np.count_nonzero(values < 0):
         reading.ledger.warn(
             "refunds",
@@ -113,15 +117,18 @@ def _cost(log: Log, reading: Reading) -> dict[str, float]:
             f"Cost of {totals[0]:,.2f} stands on rows without a channel, and is in no spend.",
             "Name the channel on those rows.",
         )
-    gaps = np.zeros(len(channels.names), bool)
+    gaps = np.zeros(len(channels.names))  # Each channel's share of ads that lack their cost.
     for kind in (IMPRESSION, CLICK):
         ads = log["event"] == kind
         priced, unpriced = (log["channel"][ads & rows].counts() for rows in (paid, ~paid))
-        gaps |= (priced > 0) & (unpriced > 0)
+        gaps = np.maximum(gaps, (priced > 0) * unpriced / np.maximum(priced + unpriced, 1))
     if gaps.any():
-        reading.ledger.note(
+        reading.ledger.doubt(
             "missing costs",
-            f"Only some ads have a cost in {listed(channels.names.filter(gaps))}.",
+            gaps.max(),
+            f"Only some ads have a cost in {listed(channels.names.filter(gaps > 0))}: up to "
+            f"{share_of(gaps.max())} have none. Unless those were free or the spend is given "
+            "apart, spend is too low and ROAS too high.",
             "Fill in the costs, or give each channel's total with --spend.",
         )
     named = zip(channels.names.to_pylist(), totals[1:], channels.counts(), strict=True)

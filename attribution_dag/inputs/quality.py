@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 USED, SET_ASIDE = "used", "set aside"
+MATERIAL = 0.02  # A doubt about this share of a figure may move the answer.
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class Ledger:
     def warn(self, kind: str, message: str, remedy: str) -> None:
         self.findings.append(Finding(kind, "warning", message, remedy))
 
+    def doubt(self, kind: str, share: float, message: str, remedy: str) -> None:
+        """Record a doubt about this share of some figure: a warning if large, or else a note."""
+        (self.warn if share >= MATERIAL else self.note)(kind, message, remedy)
+
     def quality(self) -> Quality:
         """Return the account: used rows before those set aside, warnings before notes."""
         counted = [(*key, rows) for key, rows in self.counts.items() if rows]
@@ -75,3 +80,10 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     texts = [str(name) for name in names]
     shown = ", ".join(repr(text if len(text) <= 60 else text[:57] + "...") for text in texts[:most])
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
+
+
+def share_of(share: float) -> str:
+    """Write a share for a message, without rounding it to none or all."""
+    if 0 < share < 0.001 or 0.999 < share < 1:
+        return "under 0.1%" if share < 0.5 else "over 99.9%"
+    return f"{share:.0%}" if 0.1 <= share <= 0.99 or share in (0, 1) else f"{share:.1%}"

@@ -9,10 +9,10 @@ import pandas as pd
 
 from attribution_dag.errors import InputError
 from attribution_dag.inputs import limits
-from attribution_dag.inputs.canonical import CONVERSION, Log, repeats, take
+from attribution_dag.inputs.canonical import CLICK, CONVERSION, IMPRESSION, Log, repeats, take
 from attribution_dag.inputs.cells.labels import Labels
 from attribution_dag.inputs.cells.times import DAY, EARLIEST, LATEST, day_of, to_utc
-from attribution_dag.inputs.quality import listed
+from attribution_dag.inputs.quality import listed, share_of
 from attribution_dag.inputs.tables import Reading
 
 NO_ID = r"NULL|\\N|\(not set\)|undefined|#N/A|0{8}(-0{4}){3}-0{12}"
@@ -104,6 +104,8 @@ def _stray_dates(log: Log, reading: Reading) -> None:
 def drop_overlaps(log: Log, reading: Reading) -> None:
     """Count once what two exports both hold. Other equal rows may be real, and are kept."""
     repeated = repeats(log)
+    log["copy"] = np.zeros(len(log["place"]), bool)  # Until `weigh_duplicates`.
+    log["copy"][repeated] = True
     if not len(repeated):
         return
     source, times = log["place"] >> 32, log["timestamp"]
@@ -119,15 +121,6 @@ def drop_overlaps(log: Log, reading: Reading) -> None:
             first, last = times[rows].min(), times[rows].max()
             shared = own.searchsorted(last, "right") - own.searchsorted(first)
             overlap[rows] = len(rows) >= max(3, 0.9 * shared)
-    kept = repeated[~overlap[repeated]]
-    if len(kept):
-        conversions = np.count_nonzero(log["event"][kept] == CONVERSION)
-        reading.ledger.note(
-            "duplicates",
-            f"Events that are exact duplicates of another: {len(kept):,}, of which conversions: "
-            f"{conversions:,}. They may be real, so all were kept.",
-            "If they are logging errors, remove them, or add a transaction_id column.",
-        )
     if rows := int(overlap.sum()):
         lost = set_aside(log, overlap, "duplicates from overlapping files", reading)
         reading.ledger.note(
@@ -135,6 +128,43 @@ def drop_overlaps(log: Log, reading: Reading) -> None:
             f"Some files cover the same period. Events counted once, not twice: {rows:,}.{lost}",
             "Export each period once.",
         )
+
+
+def weigh_duplicates(log: Log, reading: Reading) -> None:
+    """Say what the equal rows that are left would do to the answer, if they were errors."""
+    copy, date_only = log.pop("copy"), log.pop("date_only")
+    if not copy.any():
+        return
+    converts, shares, effects = log["event"] == CONVERSION, [0.0], []
+    if sales := np.count_nonzero(copy & converts):
+        shares.append(sales / converts.sum())
+        effect = f"they make up {share_of(shares[-1])} of the conversions"
+        if "value" in log and (value := np.abs(np.nan_to_num(log["value"][converts]))).any():
+            shares.append(value @ copy[converts] / value.sum())
+            effect += f" and {share_of(shares[-1])} of the revenue"
+        effects.append(effect + ", and inflate the channels' results with them")
+    ads = np.isin(log["event"], (IMPRESSION, CLICK))
+    copies, timed, rows = (
+        log["channel"][ads & chosen].counts() for chosen in (copy, copy & ~date_only, True)
+    )
+    if copies.any():
+        # Bare dates make two real ads of one day equal. One copy in a tiny channel is no alarm.
+        doubt = timed / np.maximum(rows, 100)
+        worst = np.argmax(doubt if doubt.any() else copies)
+        name = listed([log["channel"].names[worst].as_py()])
+        shares.append(doubt[worst])
+        effects.append(
+            f"they make up {share_of(copies[worst] / rows[worst])} of the ads of {name}, and "
+            "inflate any cost on its rows and its credit under the rules that count touches"
+        )
+    effect = "; ".join(effects) or "they change little, being neither ads nor conversions"
+    reading.ledger.doubt(
+        "duplicates",
+        max(shares),
+        f"Events that are exact duplicates of another: {copy.sum():,}, of which conversions: "
+        f"{sales:,}. They may be real, so all were kept. If they are errors, {effect}.",
+        "Remove those that are errors. A transaction_id column tells real orders apart.",
+    )
 
 
 def drop_missing_ids(log: Log, reading: Reading) -> None:
@@ -205,7 +235,8 @@ def reconcile_tables(log: Log, reading: Reading) -> None:
             examples = listed(users.names.filter(buyers & ~touched)[:3])
             raise InputError(f"{found} Among them are {examples}. {remedy}")
         say = reading.ledger.warn if 2 * strangers > buyers.sum() else reading.ledger.note
-        say("untouched conversions", f"{found} No channel gets credit for them.", remedy)
+        effect = "No channel gets credit for them, which is too little if their ids fail to match."
+        say("untouched conversions", f"{found} {effect}", remedy)
     inline = ~apart & (log["event"] == CONVERSION)
     if inline.any():
         own, other = (
@@ -240,10 +271,13 @@ def drop_bots(log: Log, reading: Reading) -> None:
         reading.ledger.warn("bots", message, remedy)
     busy = ~bots & (counts > max(1000, 100 * np.median(counts[counts > 0])))
     if busy.any():
-        reading.ledger.note(
+        share = counts[busy].sum() / counts[~bots].sum()
+        reading.ledger.doubt(
             "bots",
+            share,
             "Bot-like users with over 100 times the usual number of events were kept: "
-            f"{busy.sum():,}.",
+            f"{busy.sum():,}. They have {share_of(share)} of the events, and may distort the "
+            "channels that they touch.",
             "To set their touches aside, lower input.max_user_events.",
         )
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from attribution_dag import ragged
 from attribution_dag.inputs.canonical import CLICK, CONVERSION, EVENTS, IMPRESSION, VISIT, WITHHELD
+from attribution_dag.inputs.orders import hidden_variance
 
 DAY = 86_400_000_000
 
@@ -25,6 +26,8 @@ class EventArrays:
     channel: np.ndarray  # Place in `channels`, or -1.
     value: np.ndarray  # Of a conversion, for all those people together; otherwise 0.
     win_probability: np.ndarray
+    # By user of a path table: the variance of those people's orders, over their mean squared.
+    hidden_variance: np.ndarray | None = None
 
     @property
     def lengths(self) -> np.ndarray:
@@ -63,6 +66,7 @@ class EventArrays:
             weight=np.bincount(group, self.weight),
             user=group.astype(np.int32)[kept.user],
             value=ragged.sums(target, self.value, len(kept.user)),
+            hidden_variance=None if self.hidden_variance is None else self.hidden_variance[first],
         )
 
 
@@ -121,4 +125,5 @@ def from_table(paths: pd.DataFrame, unpaid: Collection[str]) -> EventArrays:
         channel=channel,
         value=value[source] * converts,
         win_probability=np.broadcast_to(np.nan, len(user)),
+        hidden_variance=hidden_variance(value, conversions)[row],
     )

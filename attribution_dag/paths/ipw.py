@@ -47,6 +47,10 @@ def ipw_lift(found: Opportunities) -> Lift:
     first = found.take(found.depth == 0)
     rate = first.conversions.mean()
     expected = first.lost * rate
+    if first.conversions.sum() < 2 * MIN_CONVERSIONS and expected.sum() < MIN_CONVERSIONS:
+        raise Unsupported(  # Even withholding half would not do.
+            "its users have too few conversions for any holdout; supply a longer or larger log"
+        )
     if expected.sum() < MIN_CONVERSIONS or first.lost.sum() < MIN_CONTROLS:
         raise Unsupported("too few users had it withheld for so few conversions; withhold more")
     band = np.zeros(len(expected), np.int8)

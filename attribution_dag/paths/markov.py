@@ -85,7 +85,10 @@ def _by_iteration(
         system = identity - sparse.diags_array(1.0 * ~removed) @ step.T
         visits, failed = lgmres(system, start * ~removed, rtol=1e-13, atol=0)
         if failed:
-            raise Unsupported("The chain could not be solved. Lower paths.markov_order.")
+            raise Unsupported(
+                "The chain could not be solved. Shorten the journeys with paths.lookback_days, or "
+                "lower paths.markov_order if it is above 1."
+            )
         return visits @ reward
 
     return kept(np.zeros(len(start), bool)) - np.array([kept(removed) for removed in removals])

@@ -101,9 +101,11 @@ class _Run:
             return self._ipw()
         converted = self.log.user[self.log.kind == CONVERSION]
         if len(np.unique(converted)) == len(self.log.weight):
+            remedy = "Add the users who did not convert."
+            if self.dataset.events is None:
+                remedy = "Add a `nulls` column, with each path's journeys that did not convert."
             raise Unsupported(
-                "Everyone in the data converted, so there are no rates to compare. Add the users "
-                "who did not convert, or a `nulls` column to a path table."
+                f"Everyone in the data converted, so there are no rates to compare. {remedy}"
             )
         if method == "udda":
             return self._udda()
@@ -121,6 +123,11 @@ class _Run:
         return self._lifts("udda", partial(Upstream(self.log).lift, audience=audience))
 
     def _ipw(self) -> pd.DataFrame:
+        if self.dataset.events is None:
+            raise Unsupported(
+                "A path table cannot show withheld ads. Supply the event log, with a holdout, "
+                "ghost ads or lost auctions as `withheld` rows."
+            )
         if not (self.log.kind == WITHHELD).any():
             raise Unsupported(
                 "No ad was withheld. Log a holdout, ghost ads or lost auctions as `withheld` rows."
@@ -139,7 +146,7 @@ class _Run:
 
         def lift(channel: int) -> Lift:
             if channel not in withholding.channels:
-                raise Unsupported("it has no `withheld` rows")
+                raise Unsupported("it has no `withheld` rows; log a holdout of it")
             if channel in together:
                 raise Unsupported(
                     f"the same users had other channels withheld too{joint}; "
@@ -156,6 +163,8 @@ class _Run:
     def _lifts(self, method: str, lift: Callable[[int], Lift]) -> pd.DataFrame:
         """Ask for each paid channel's lift, and say why any is left empty or is less sure."""
         paid = np.flatnonzero(np.bincount(self.log.channel[self.log.served])).tolist()
+        if not paid:
+            raise Unsupported(f"There are no ads to measure. {self.dataset.remedy_for_no_ads}")
         rows = pd.DataFrame(np.nan, [self.log.channels[c] for c in paid], _LIFT)
         empty: dict[str, list[str]] = {}
         extrapolated = []

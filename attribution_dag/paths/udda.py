@@ -22,7 +22,6 @@ from attribution_dag.paths.lift import Lift
 MIN_CONVERSIONS = 10
 MAX_UNMATCHED = 0.5
 MIN_NEVER_EXPOSED = 0.7  # Of the users who share a history and are not served at that point.
-_REMEDY = "hold out a random share of users, and log their ads as `withheld`"
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class Upstream:
         self.exposures = _first_exposures(log)
         self.prefix = _shared_prefixes(log)
 
-        self.outcomes = []
+        self.outcomes, self.hidden_variance = [], log.hidden_variance
         for by_event in (log.kind == CONVERSION, ragged.ratio(log.value, log.weight[log.user])):
             now = np.insert(by_event.astype(float), end, 0)
             later = np.bincount(self.user, now)[self.user] - ragged.so_far(now, slots)
@@ -72,8 +71,11 @@ class Upstream:
 
     def _cohort(self, slots: np.ndarray, group: np.ndarray, groups: int) -> _Cohort:
         weight, moments = self.weight[self.user[slots]], []
-        for now, later in ((now[slots], later[slots]) for now, later in self.outcomes):
-            terms = (now, later, now**2, now * later, later**2)
+        # A path table gives only a row's mean order, whose square is less than the mean square.
+        hidden = 0 if self.hidden_variance is None else self.hidden_variance[self.user[slots]]
+        for (now, later), more in zip(self.outcomes, (1, 1 + hidden), strict=True):
+            now, later = now[slots], later[slots]
+            terms = (now, later, more * now**2, now * later, more * later**2)
             moments.append([ragged.sums(group, weight * term, groups) for term in terms])
         people = ragged.sums(group, weight, groups)
         return _Cohort(np.bincount(group, minlength=groups), people, np.array(moments))
@@ -108,7 +110,8 @@ class Upstream:
         missing = 1 - people.sum() / weight.sum()
         if missing >= MAX_UNMATCHED:
             raise Unsupported(
-                f"most of its users have no unexposed user of like history; {_REMEDY}"
+                "most of its users have no unexposed user of like history; more users, or fewer "
+                "and broader channels, would give more matches"
             )
         if (
             people @ ragged.ratio(controls.people, waiting.people)
@@ -116,11 +119,14 @@ class Upstream:
         ):
             raise Unsupported(
                 "so many users are served it sooner or later that those who never are make a "
-                f"biased comparison; {_REMEDY}"
+                "biased comparison; `ipw` measures it instead, from a log with a random holdout"
             )
         compared = np.minimum(people, controls.people) @ controls.describe(0, 1)[0]
         if compared + people @ exposed.describe(0, 0)[0] < MIN_CONVERSIONS:
-            raise Unsupported(f"its matched users have under {MIN_CONVERSIONS} conversions")
+            raise Unsupported(
+                f"its matched users have under {MIN_CONVERSIONS} conversions; supply a longer "
+                "period or more users"
+            )
 
         # A control counts at every prefix on its way, so its errors add up before they are squared.
         stands_for = ragged.ratio(people, controls.people)

@@ -10,12 +10,19 @@ from attribution_dag.inputs.quality import Finding
 
 
 def without_faults(results):
-    return replace(results, funnel=replace(results.funnel, caveats=[]), previous=results.credit)
+    funnel, quality = replace(results.funnel, caveats=[]), replace(results.quality, findings=[])
+    return replace(results, funnel=funnel, quality=quality, previous=results.credit)
 
 
 def with_benchmarks(results, part, **columns):
     changed = getattr(results.benchmarks, part).assign(**columns)
     return replace(results, benchmarks=replace(results.benchmarks, **{part: changed}))
+
+
+def groups(predicted, observed):
+    """Return the calibration table of held-out groups with these conversions."""
+    rates = {"predicted": np.divide(predicted, 1000), "observed": np.divide(observed, 1000)}
+    return pd.DataFrame({"users": 1000, **rates})
 
 
 def with_experiment(results, shift):

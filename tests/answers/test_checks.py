@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from attribution_dag.answers import checks
-from tests.answers.faults import FAULTS, with_benchmarks, with_experiment, without_faults
+from tests.answers.faults import FAULTS, groups, with_benchmarks, with_experiment, without_faults
 from tests.report import made_up
 
 
@@ -64,7 +65,15 @@ def test_one_draw_in_a_hundred_may_diverge(three, divergences, passed):
 )
 def test_a_prediction_fails_only_if_both_large_and_beyond_chance(predicted, observed, passed):
     rates = {"predicted": [predicted / 10_000], "observed": [observed / 10_000]}
-    assert checks.held_out(pd.DataFrame({"users": 10_000, **rates})).passed is passed
+    verdict = checks.held_out(pd.DataFrame({"users": 10_000, **rates}))
+    assert (verdict.passed or verdict.minor) is passed
+
+
+def test_chance_alone_seldom_fails_a_right_prediction():
+    rng, predicted = np.random.default_rng(0), np.array([60, 25, 12, 5, 2])
+    verdicts = [checks.held_out(groups(predicted, rng.poisson(predicted))) for _ in range(300)]
+    assert sum(not verdict.passed for verdict in verdicts) <= 6
+    assert sum(not (verdict.passed or verdict.minor) for verdict in verdicts) <= 2
 
 
 def test_predictions_in_the_wrong_order_fail_though_their_total_is_right(three):
@@ -74,11 +83,20 @@ def test_predictions_in_the_wrong_order_fail_though_their_total_is_right(three):
     assert not backwards.verdicts["held_out"].passed
 
 
-@pytest.mark.parametrize(("rmse", "passed"), [(0.1019, True), (0.1021, False)])
-def test_the_funnel_may_trail_the_best_benchmark_by_two_percent(rmse, passed):
+@pytest.mark.parametrize(
+    ("rmse", "error", "passed"),
+    [(0.1004, 0, True), (0.1006, 0, False), (0.102, 0.0009, True), (0.102, 0.0007, False)],
+)
+def test_a_benchmark_must_lead_by_more_than_chance_and_enough_to_matter(rmse, error, passed):
     fits = {"model": ["latent_class", "logit", "funnel"], "conversion_rmse": [0.2, 0.1, rmse]}
-    verdict = checks.benchmarks(pd.DataFrame(fits))
+    verdict = checks.benchmarks(pd.DataFrame(fits).assign(rmse_gap_error=error))
     assert (verdict.passed, verdict.evidence["best"]) == (passed, "logit")
+
+
+def test_a_clear_lead_is_not_hidden_by_a_larger_one_within_chance():
+    fits = {"model": ["latent_class", "logit", "funnel"], "conversion_rmse": [0.09, 0.1, 0.11]}
+    verdict = checks.benchmarks(pd.DataFrame(fits).assign(rmse_gap_error=[0.05, 0.001, 0]))
+    assert (verdict.passed, verdict.evidence["best"]) == (False, "logit")
 
 
 @pytest.mark.parametrize(("method", "overrules"), [("ipw", True), ("udda", False)])

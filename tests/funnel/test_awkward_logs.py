@@ -22,6 +22,7 @@ from tests.funnel.modes import at_mode
 CLOCK = Clock(3.0, 14.0, 0.25)
 LOG = shop()
 BOUGHT = LOG[LOG["event"] == "conversion"]
+OTHERS = sorted(set(LOG["user_id"]) - set(BOUGHT["user_id"]))
 
 
 def only(*events):
@@ -171,6 +172,7 @@ def test_a_log_without_values_has_no_revenue():
     ("log", "reason"),
     [
         (LOG.drop(BOUGHT.index[10:]), "too few"),
+        (LOG[LOG["user_id"].isin([*BOUGHT["user_id"][:40], *OTHERS[:20]])], "20 did not convert"),
         (
             LOG[LOG["user_id"].isin(BOUGHT["user_id"])],
             "Being in the log is then itself the outcome",

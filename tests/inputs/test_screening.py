@@ -109,7 +109,7 @@ def test_the_digest_follows_every_column(read, log):
 
 
 def test_gaps_in_values_and_costs_are_pointed_out(read, log, finding):
-    assert not read(log).quality.findings
+    assert not read(log.replace("1234.5", "34.5")).quality.findings
     assert "1 of 2" in finding(read(log.replace(",20,", ",,")), "missing values")
     assert "'Display'" in finding(read(log.replace("0.25", "")), "missing costs")
     assert finding(read(log.replace(",20,", ",-20,")), "refunds")

@@ -65,8 +65,19 @@ def test_row_order_and_channel_names_do_not_matter(make, seed, shape):
 def test_grouped_and_expanded_input_agree(make, seed, audience):
     table = make.random_table(seed)
     grouped, expanded = (make.results(f, audience=audience) for f in (table, make.expanded(table)))
+    assert grouped.skipped.pop("ipw") != expanded.skipped.pop("ipw")  # Each has its own remedy.
     assert grouped.skipped == expanded.skipped
-    pd.testing.assert_frame_equal(by_cell(grouped), by_cell(expanded), rtol=1e-9)
+    grouped, expanded = by_cell(grouped), by_cell(expanded)
+    ends = ["incremental_value_low", "incremental_value_high"]
+    pd.testing.assert_frame_equal(
+        grouped.drop(columns=ends, errors="ignore"),
+        expanded.drop(columns=ends, errors="ignore"),
+        rtol=1e-9,
+    )
+    # Only the log shows that a path's orders are all of one size.
+    if ends[0] in grouped:
+        assert not (grouped[ends[0]] > expanded[ends[0]]).any()
+        assert not (grouped[ends[1]] < expanded[ends[1]]).any()
 
 
 def test_a_log_of_conversions_alone_is_all_baseline(make):
@@ -86,3 +97,12 @@ def test_only_the_methods_asked_for_run(make):
 def test_path_methods_need_no_compiler():
     code = "import sys, attribution_dag.paths; sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_each_skipped_method_asks_for_what_this_data_lacks(make):
+    unpaid = make.results(make.table(("direct", 30, 70), ("direct > organic", 20, 30))).skipped
+    assert "input.paid" in unpaid["udda"] and "event log" in unpaid["ipw"]
+    assert "`nulls`" in make.results(make.table(("a", 30))).skipped["dda"]
+    ads = [(f"u{n}", 0, "withheld" if n % 2 else "impression", "a") for n in range(100)]
+    few = make.results(make.log(*ads, ("u0", 1, "conversion"))).skipped["ipw"]
+    assert "larger log" in few and "withhold more" not in few

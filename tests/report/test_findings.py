@@ -148,7 +148,7 @@ def test_every_verdict_has_a_finding_though_the_page_leaves_out_that_credit_adds
     found = findings(three)
 
     assert list(found) == list(three.verdicts)
-    assert found.pop("adds_up") == "No method misses the 500 conversions."
+    assert found.pop("adds_up") == "Each method that gives credit shares out the 500 conversions."
     assert found == {check.name: f"{check.finding} {check.remedy}" for check in checks(three)}
 
 

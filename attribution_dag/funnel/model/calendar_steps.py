@@ -8,12 +8,11 @@ averages it, while a moment reads it at its instant.
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import replace
 
 import numpy as np
 
 from attribution_dag import ragged
-from attribution_dag.funnel.data.journeys import Journeys, Moments, subset
+from attribution_dag.funnel.data.journeys import Journeys, subset
 from attribution_dag.funnel.model.controls import Controls
 from attribution_dag.funnel.model.design import Design
 from attribution_dag.funnel.model.layout import (
@@ -83,10 +82,6 @@ class CalendarStepper(Stepper):
         step = np.zeros(self.columns.width)
         step[[DURATION, EXPOSURE, *self.controls.by_the_day]] = self.design.clock.period
         return step
-
-    def without_outcomes(self, part: Journeys) -> Steps:
-        moments = Moments(part.moments.start * 0, *(column[:0] for column in part.moments[1:]))
-        return self.over(replace(part, moments=moments)).pack_everyone()
 
     def future(self, steps: Steps) -> Steps:
         count = int(np.ceil(HORIZON_DAYS / max(self.design.clock.period, HORIZON_DAYS / 4)))

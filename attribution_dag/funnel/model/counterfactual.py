@@ -95,9 +95,15 @@ class Histories:
         return np.exp(np.minimum(gap, np.log(self.cap))).astype(float)
 
     def variance(self, which: np.ndarray, gain: np.ndarray) -> np.ndarray:
-        """Return the sum of users' squared gains, in conversions and in revenue."""
+        """Return the sum of users' squared gains, in conversions and in revenue.
+
+        Revenue also depends on which orders were the ones gained: each is, wholly, or is not.
+        """
         by_user = [np.bincount(self.user[which], gain * worth) for worth in self.worth[which].T]
-        return np.sum(np.square(by_user), 1)
+        orders, revenue = self.worth.T
+        unusual = (revenue - orders * revenue.sum() / max(orders.sum(), 1))[which]
+        chance = np.minimum(np.abs(gain), 1)
+        return np.sum(np.square(by_user), 1) + np.array([0, chance * (1 - chance) @ unusual**2])
 
 
 def stand_ins(user: np.ndarray, worth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

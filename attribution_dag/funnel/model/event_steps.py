@@ -1,11 +1,9 @@
 """Steps on the paper's event clock: one before a user's first ad, and one from each ad."""
 
-from dataclasses import replace
-
 import numpy as np
 from numba import njit
 
-from attribution_dag.funnel.data.journeys import Ads, Journeys, Moments
+from attribution_dag.funnel.data.journeys import Ads, Moments
 from attribution_dag.funnel.model.layout import (
     CHANCE,
     CONVERTED,
@@ -37,11 +35,6 @@ class EventStepper(Stepper):
         step = np.zeros(self.columns.width)
         step[[DURATION, EXPOSURE, CHANCE]] = 1
         return step
-
-    def without_outcomes(self, part: Journeys) -> Steps:
-        real = part.moments
-        moments = real._replace(visits=real.visits * 0, converts=real.converts & False)
-        return self.over(replace(part, moments=moments)).pack_everyone()
 
     def future(self, steps: Steps) -> Steps:
         """This clock ticks only with ads, so the future is the next ad's step."""

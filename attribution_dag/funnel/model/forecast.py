@@ -3,11 +3,9 @@
 import numpy as np
 from scipy import special
 
-from attribution_dag.funnel.data.journeys import subset
-from attribution_dag.funnel.model.density import Panel
-from attribution_dag.funnel.model.likelihood import log_likelihoods
+from attribution_dag.funnel.model.likelihood import beliefs, log_likelihoods
 from attribution_dag.funnel.model.model import Model
-from attribution_dag.funnel.model.steps import Stepper
+from attribution_dag.funnel.model.steps import Steps
 
 
 def converting_only(model: Model, coefficients: np.ndarray) -> np.ndarray:
@@ -36,18 +34,18 @@ def converting_only(model: Model, coefficients: np.ndarray) -> np.ndarray:
     return thinned
 
 
-def chance_from_ads(
-    model: Model, theta: np.ndarray, stepper: Stepper, training: Panel, users: np.ndarray
+def final_beliefs(model: Model, steps: Steps, coefficients: np.ndarray) -> np.ndarray:
+    """Return P(user type, stage) at each journey's end, as (journey, type, stage)."""
+    row, lane = steps.last_cell()
+    return beliefs(model, steps, coefficients[0])[row, :, :, lane]
+
+
+def chance_ahead(
+    model: Model, coefficients: np.ndarray, belief: np.ndarray, ahead: Steps
 ) -> np.ndarray:
-    """Predict whether users convert from their ads alone, at the level of the training users."""
-    thinned = converting_only(model, model.coefficients(theta))
-
-    def hazard(some: np.ndarray) -> np.ndarray:
-        steps = stepper.without_outcomes(subset(stepper.journeys, some)[0])
-        return np.maximum(-log_likelihoods(model, steps, thinned)[0].astype(float), 1e-9)
-
-    known, level = hazard(training.users), 1.0
-    observed = training.weight @ stepper.journeys.converted[training.users]
-    for _ in range(20):
-        level *= observed / (training.weight @ -np.expm1(-level * known))
-    return -np.expm1(-level * hazard(users))
+    """Return each journey's chance to convert in the steps ahead, from its final beliefs."""
+    # One row of coefficients for each user type and stage that the future might start from.
+    starts = np.repeat(converting_only(model, coefficients), belief[0].size, 0)
+    model.first_stage(starts)[:] = np.eye(len(starts)).reshape(-1, *belief.shape[1:])
+    converts = -np.expm1(np.minimum(log_likelihoods(model, ahead, starts), 0))
+    return np.sum(converts.T * belief.reshape(len(belief), -1), 1)

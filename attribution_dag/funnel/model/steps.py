@@ -171,10 +171,6 @@ class Stepper(ABC):
         """Return the columns of one period without ads, history or outcomes."""
 
     @abstractmethod
-    def without_outcomes(self, part: Journeys) -> Steps:
-        """Pack these journeys as if their users had neither visited nor converted."""
-
-    @abstractmethod
     def future(self, steps: Steps) -> Steps:
         """Return the steps that follow everyone's journeys, with no ads and no outcomes."""
 

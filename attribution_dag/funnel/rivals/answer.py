@@ -11,15 +11,20 @@ from attribution_dag.funnel.effects.credit import membership, valued
 
 
 class RivalAnswer(NamedTuple):
-    """Its measures of fit, and its credit by channel and by ad type."""
+    """Its measures of fit, its `Forecast`'s errors, and its credit by channel and by ad type."""
 
     measures: dict[str, float]
+    forecast_errors: np.ndarray
     credit: pd.DataFrame
     ad_types: pd.DataFrame
 
 
 def tabulate(
-    journeys: Journeys, measures: dict[str, float], by_type: np.ndarray, lost: np.ndarray
+    journeys: Journeys,
+    measures: dict[str, float],
+    errors: np.ndarray,
+    by_type: np.ndarray,
+    lost: np.ndarray,
 ) -> RivalAnswer:
     """`by_type` is (ad type, 2) credit, and `lost` (channel, 2) conversions and revenue."""
     words = journeys.vocabulary
@@ -30,4 +35,4 @@ def tabulate(
     ad_types = pd.DataFrame(
         {"ad_type": [ad.name for ad in words.ad_types], "credit": by_type[:, 0]}
     )
-    return RivalAnswer(measures, valued(journeys, credit), ad_types.iloc[words.served])
+    return RivalAnswer(measures, errors, valued(journeys, credit), ad_types.iloc[words.served])

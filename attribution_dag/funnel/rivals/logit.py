@@ -4,32 +4,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from attribution_dag.funnel.data.halfway import visits_of
 from attribution_dag.funnel.data.journeys import INSTANT, Journeys
 from attribution_dag.funnel.data.split import Split
-from attribution_dag.funnel.fit.candidates import conversion_measures
 from attribution_dag.funnel.fit.failures import guarded
+from attribution_dag.funnel.fit.forecasts import forecast, log_chances, logit_mode
+from attribution_dag.funnel.model.density import Panel
 from attribution_dag.funnel.rivals.answer import RivalAnswer, tabulate
-
-SPREAD = 5.0
-
-
-def _fit(terms: np.ndarray, converted: np.ndarray) -> tuple[np.ndarray, float]:
-    """Return the posterior mode by Newton's method, and Laplace's log marginal density."""
-    slopes = np.zeros(terms.shape[1])
-    for _ in range(50):
-        chance = special.expit(terms @ slopes)
-        curvature = (terms.T * (chance * (1 - chance))) @ terms + np.eye(len(slopes)) / SPREAD**2
-        step = np.linalg.solve(curvature, terms.T @ (converted - chance) - slopes / SPREAD**2)
-        slopes += step / max(np.abs(step).max(), 1)
-        if np.abs(step).max() < 1e-8:
-            break
-    fit = special.log_expit(np.where(converted, 1, -1) * (terms @ slopes)).sum()
-    narrowing = np.linalg.slogdet(curvature * SPREAD**2).logabsdet
-    return slopes, fit - slopes @ slopes / SPREAD**2 / 2 - narrowing / 2
 
 
 @guarded
-def fit_logit(journeys: Journeys, split: Split) -> RivalAnswer:
+def fit_logit(journeys: Journeys, split: Split, validation: Panel) -> RivalAnswer:
     """An ad earns the step that it makes in its user's probability of converting."""
     types, converted = len(journeys.vocabulary.ad_types), journeys.converted
     users, bought = len(converted), journeys.conversion_moment >= 0
@@ -44,17 +29,17 @@ def fit_logit(journeys: Journeys, split: Split) -> RivalAnswer:
         terms[:, 1 + t] = np.bincount(user[ad_type == t], minlength=users)
 
     held_out = split.held_out
-    slopes, evidence = _fit(terms[~held_out], converted[~held_out])
-    measures = conversion_measures(
-        special.expit(terms[held_out] @ slopes), converted[held_out], np.ones(held_out.sum())
-    )
+    slopes, evidence = logit_mode(terms[~held_out], converted[~held_out])
+    fit = log_chances(terms[held_out] @ slopes, converted[held_out]).sum()
+    training = Panel(np.flatnonzero(~held_out), np.ones(np.sum(~held_out)))
+    ahead = forecast(_counts, journeys, training, validation)
     measures = {
         "log_marginal_density": float(evidence),
-        "validation_log_likelihood": measures["conversion_log_likelihood"],
-        **measures,
+        "validation_log_likelihood": float(fit),
+        **ahead.measures,
     }
 
-    slopes = _fit(terms, converted)[0]
+    slopes = logit_mode(terms, converted)[0]
     values = (
         np.zeros(len(bought)) if journeys.conversion_value is None else journeys.conversion_value
     )
@@ -67,4 +52,10 @@ def fit_logit(journeys: Journeys, split: Split) -> RivalAnswer:
         live = np.append(True, journeys.vocabulary.channel_of != channel)
         gap = special.expit(terms @ slopes) - special.expit(terms @ (slopes * live))
         lost.append(gap.sum() * worth)
-    return tabulate(journeys, measures, by_type, np.array(lost))
+    return tabulate(journeys, measures, ahead.errors, by_type, np.array(lost))
+
+
+def _counts(journeys: Journeys) -> np.ndarray:
+    """Return the terms of its forecast. The funnel sees visits and conversions, so it does too."""
+    ads = [journeys.counts(ad_type) for ad_type in journeys.vocabulary.served]
+    return np.log1p(np.column_stack([*ads, visits_of(journeys), journeys.converted]))

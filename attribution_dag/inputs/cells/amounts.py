@@ -157,8 +157,9 @@ def _settle(
         if commas:
             source.reading.ledger.note(
                 "decimal",
-                f"In {source.columns[role]!r}, commas were read as separating thousands.",
-                'If they are decimal commas, set input.decimal to "comma".',
+                f"In {source.columns[role]!r}, commas were read as separating thousands. If they "
+                "are decimal commas, those amounts are 1,000 times too large.",
+                'For decimal commas, set input.decimal to "comma".',
             )
     chosen = [c.readings.get(mark or "point", next(iter(c.readings.values()))) for c in cells]
     return texts.spread(chosen, np.nan)

@@ -60,9 +60,11 @@ def read_log(rows: Rows, conversions_apart: bool) -> Log | None:
     if "value" in log:
         refuse_mixed_currencies(rows, log["value"])
         if stray := np.count_nonzero((counts == 0) & (log["value"] > 0)):
-            rows.source.reading.ledger.note(
+            rows.source.reading.ledger.doubt(
                 "values",
-                f"Rows that have a value but are not conversions: {stray:,}. It is not revenue.",
+                stray / (stray + np.count_nonzero(counts)),
+                f"Rows that have a value but are not conversions: {stray:,}. It is not revenue. "
+                "If they are sales, conversions and revenue are too low.",
                 "If they are conversions, mark them so.",
             )
     rows.cells.clear()

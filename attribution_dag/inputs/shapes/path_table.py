@@ -13,6 +13,7 @@ from attribution_dag.credit import BASELINE
 from attribution_dag.inputs.cells.amounts import read_amounts, read_flags
 from attribution_dag.inputs.cells.channels import check_count, one_spelling, spelling_key
 from attribution_dag.inputs.cells.labels import Labels, read_labels
+from attribution_dag.inputs.orders import warn_of_large_orders
 from attribution_dag.inputs.roles import plain
 from attribution_dag.inputs.shapes.summaries import drop_furniture, without_unlabelled_total
 from attribution_dag.inputs.tables import Reading, Rows
@@ -42,6 +43,8 @@ def read_paths(tables: list[Rows], reading: Reading) -> pd.DataFrame:
     table = table.sort_values(["conversions", "nulls", "value"]).groupby("path").sum(min_count=1)
     given = [name for name in ("nulls", "value") if table[name].notna().any()]
     table[given] = table[given].fillna(0)
+    value, orders = table[["value", "conversions"]].fillna(0).to_numpy().T
+    warn_of_large_orders(value, orders, reading.ledger)
     shared = {name: name for name in channels.names.to_pylist()}
     paths = [[shared[step] for step in path.split(BETWEEN) if step] for path in table.index]
     table = table.reset_index(drop=True)

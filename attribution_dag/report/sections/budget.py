@@ -1,6 +1,6 @@
 """Returns on spend, response curves and the recommended budget."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import pandas as pd
 from attribution_dag.answers.budget import LARGEST_STEP, CurvePoints, Plan
 from attribution_dag.answers.evidence import UNKNOWN
 from attribution_dag.answers.results import Results
+from attribution_dag.inputs.orders import LARGE_ORDERS
 from attribution_dag.report import words
 from attribution_dag.report.plots import Plot, axis, tick
 from attribution_dag.report.sections.answer import shown_effects, unclear_text
@@ -106,6 +107,7 @@ def _plan(plan: Plan, paid: pd.DataFrame) -> Table:
 def _returns(results: Results, paid: pd.DataFrame, marginal: pd.DataFrame | None) -> Table:
     has_value = results.summary["value"] is not None
     last_touch = results.of("last_touch")["roas"]
+    skewed = [found for found in results.quality.findings if found.kind == LARGE_ORDERS]
     rows = []
     for channel, row in paid.iterrows():
         cells: dict[str, str | Cell] = {"Channel": str(channel), "Spend": money(row["spend"])}
@@ -123,8 +125,13 @@ def _returns(results: Results, paid: pd.DataFrame, marginal: pd.DataFrame | None
                 cells["Cost of the next conversion"] = _next_cost(row, marginal.loc[channel])
             if has_value and len(last_touch):
                 cells["Last-touch ROAS"] = Cell(decimal(last_touch.get(channel)), tone="claim")
-        rows.append(cells)
-    notes = []
+        rows.append(
+            {
+                name: _flagged(cell) if skewed and "ROAS" in name else cell
+                for name, cell in cells.items()
+            }
+        )
+    notes = [f"Take care. {found.message} {found.remedy}" for found in skewed]
     if not results.causal:
         notes.append("These divide spend by credit, which is not what the spend caused.")
     elif has_value:
@@ -134,6 +141,12 @@ def _returns(results: Results, paid: pd.DataFrame, marginal: pd.DataFrame | None
         notes.append("Below 1, a channel costs more than the revenue it brings.")
     body = [list(cells.values()) for cells in rows]
     return Table("Return on spend", list(rows[0]), body, " ".join(notes))
+
+
+def _flagged(cell: str | Cell) -> Cell:
+    """Mark a return that a few orders may decide."""
+    cell = Cell(cell) if isinstance(cell, str) else cell
+    return replace(cell, note=", ".join(filter(None, [cell.note, "outsized orders"])))
 
 
 def _cost(row: pd.Series, cost: pd.Series) -> Cell:

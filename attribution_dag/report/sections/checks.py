@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from attribution_dag.answers.checks import Verdict
+from attribution_dag.answers.checks import GROUP_RATIO, Verdict
 from attribution_dag.answers.results import Results
 from attribution_dag.report import words
 from attribution_dag.report.plots import Axis, Plot, axis
@@ -25,24 +25,18 @@ FIT_MEASURES = {
     "log_marginal_density": ("Log marginal density", 1),
     "validation_log_likelihood": ("Validation log-likelihood", 1),
     "standard_error": ("S.E. of the gap to the best", 1),
-    "conversion_log_likelihood": ("Of conversions only", 1),
-    "conversion_rmse": ("Conversion RMSE", 4),
+    "conversion_log_likelihood": ("Forecast log-likelihood", 1),
+    "conversion_rmse": ("Forecast RMSE", 4),
 }
-UNSEEN_TARGETING = (
-    "Ads aimed at people who were about to convert anyway look effective, if whatever they were "
-    "aimed by is not in the log.",
-    "Before a large decision, hold a random group out of the channel and log its would-be ads as "
-    "withheld.",
-)
 WITHHELD_AT_RANDOM = (
     "These effects hold if ads were withheld at random, with the logged chances.",
     "Confirm that with whoever serves the ads.",
 )
 NOT_CAUSAL = (
     "No method that measures cause gave an answer, so nothing here says what would be lost "
-    "without a channel.",
-    "Run the funnel on an event log that includes the people who did not convert.",
+    "without a channel."
 )
+FORECAST = "who converts in the log's second half, from its first half"
 
 
 @dataclass(frozen=True)
@@ -98,10 +92,11 @@ def _worded(results: Results) -> list[Check]:
 
 def _adds_up(verdict: Verdict, results: Results) -> Wording:
     seen = verdict.evidence
-    methods = ", ".join(seen["methods"]) or "No method"
-    finding = f"{methods} misses the {seen['conversions']:,} conversions."
-    remedy = "" if verdict.passed else "The fault is in attribution-dag. Please report it."
-    return Wording("Credit adds up", finding, remedy)
+    title, total = "Credit adds up", plural(seen["conversions"], "conversion")
+    if verdict.passed:
+        return Wording(title, f"Each method that gives credit shares out the {total}.", "")
+    finding = f"Credit does not add up to the {total} for: {', '.join(seen['methods'])}."
+    return Wording(title, finding, "The fault is in attribution-dag. Please report it.")
 
 
 def _truth(verdict: Verdict, results: Results) -> Wording:
@@ -114,6 +109,8 @@ def _truth(verdict: Verdict, results: Results) -> Wording:
     if seen["last_touch_error"] is not None:
         finding += f", and last touch by {count(seen['last_touch_error'])}"
     remedy = "A 95% range should miss about one time in twenty."
+    if not verdict.passed:
+        remedy += " These missed more often than that explains, so they are too narrow here."
     return Wording("Against the true answer", finding + ".", remedy)
 
 
@@ -125,11 +122,16 @@ def _convergence(verdict: Verdict, results: Results) -> Wording:
         f"effective draws and {plural(seen['divergences'], 'divergence')}."
     )
     remedy = "Nothing to do. A fit that does not converge publishes no report."
-    if not verdict.passed:
-        remedy = "So many divergences can narrow the ranges. Try fewer states (funnel.states)."
-    elif not seen["stages_converged"]:
+    # Two states are the fewest.
+    fewer = "fewer states (funnel.states)" if results.summary["states"] > 2 else None
+    if not seen["stages_converged"]:
         finding += " They do not agree on the stages' own parameters, which are left out."
-        remedy = "The channel results stand. For the stages, use fewer states or more draws."
+        remedy = "The channel results stand. For the stages, use more draws (funnel.draws)"
+        remedy += f" or {fewer}." if fewer else "."
+    if not verdict.passed:
+        share = words.percent(seen["divergences"] / seen["draws"])
+        remedy = f"With {share} of draws divergent, the ranges may be too narrow. "
+        remedy += f"Try {fewer}." if fewer else "Try a longer log, or fewer and broader channels."
     return Wording("Convergence", finding, remedy)
 
 
@@ -140,15 +142,32 @@ def _held_out(verdict: Verdict, results: Results) -> Wording:
         f"{plural(seen['predicted'], 'conversion')} in the log's second half, and there were "
         f"{count(seen['observed'])}. "
     )
-    if verdict.passed:
-        finding += "No group of them is far off."
-        remedy = "Nothing to do. Good prediction is needed, but does not itself prove cause."
+    worst = seen["worst"]
+    group = (
+        f"group {worst['group']} of {seen['groups']}, coldest first, had "
+        f"{count(worst['observed'])} against {count(worst['predicted'])} predicted"
+    )
+    remedy = (
+        "Look for something that the log leaves out, such as a sale, a tracking gap or a "
+        "channel. Confirm large decisions with a lift test."
+    )
+    if not verdict.tested:
+        finding += "That is too few to test the model."
+        remedy = "A longer or larger log would test it."
+    elif seen["total_off"]:
+        finding += "That is further off than chance explains."
+    elif seen["groups_off"]:
+        finding += f"Its groups are further off than chance explains: {group}."
+    elif worst["far_off"]:
+        finding += f"One part is further off than chance explains: {group}."
+        remedy = f"The errors are small beside all conversions, so the fit is kept. {remedy}"
     else:
-        finding += "In total or in some groups, it is further off than chance explains."
-        remedy = (
-            "Look for something that the log leaves out, such as a sale, a tracking gap or a "
-            "channel. Confirm large decisions with a lift test."
+        finding += (
+            f"Of its groups, {group}, which chance can explain."
+            if worst["large"]
+            else f"No group of them is off by a factor of {GROUP_RATIO}."
         )
+        remedy = "Nothing to do. Good prediction is needed, but does not itself prove cause."
     assert results.benchmarks
     plot = _calibration_plot(results.benchmarks.calibration)
     return Wording("Predictions for unseen users", finding, remedy, plot=plot)
@@ -179,10 +198,12 @@ def _state_count(verdict: Verdict, results: Results) -> Wording:
         )
         remedy = "More users or more draws (funnel.draws) may settle the favoured model."
     elif len(tried) == 1:
-        finding += "No other number was fitted."
-        remedy = "To compare others, list them in funnel.states."
+        finding += "No other number was fitted, so none was compared."
+        remedy = "The numbers to try are in funnel.states. Any that the log cannot fit is left out."
     else:
-        finding += f"Of the {len(tried)} tried, it is the simplest that the evidence allows."
+        finding += (
+            f"Of the {len(tried)} tried, no other predicts the held-out users clearly better."
+        )
         if states == max(tried):
             remedy = "It is also the largest tried, so the real funnel may have finer stages."
     table = _fit_table(results.state_counts, "states", states, "Table 2. State counts")
@@ -191,16 +212,20 @@ def _state_count(verdict: Verdict, results: Results) -> Wording:
 
 def _benchmarks(verdict: Verdict, results: Results) -> Wording:
     seen = verdict.evidence
+    rival = f"“{method_name(seen['best'])}”"
     finding = (
-        f"The funnel's error in predicting who converts is {words.figure(seen['rmse'])}. The best "
-        f"simpler model ({method_name(seen['best'])}) has {words.figure(seen['best_rmse'])}."
+        f"Every model forecast {FORECAST}. On users kept out of the fit, the funnel's error is "
+        f"{decimal(seen['rmse'], 4)}, and that of {rival} is {decimal(seen['best_rmse'], 4)}."
     )
-    remedy = "Nothing to do: no simpler model predicts clearly better."
     if not verdict.passed:
         remedy = (
-            "A simpler model predicts better. It may be using the way that ads follow keen users, "
-            "which is not an effect. A lift test would settle it."
+            f"{rival} is better by more than chance, so the funnel misses something in this log. "
+            "Confirm large decisions with a lift test."
         )
+    elif seen["best_rmse"] < seen["rmse"]:
+        remedy = "Nothing to do: the gap is within chance, or too small to matter."
+    else:
+        remedy = "Nothing to do: no simpler model does better."
     assert results.benchmarks
     table = _fit_table(results.benchmarks.table, "model", "funnel", "Table 3. Benchmarks")
     return Wording("Against simpler models", finding, remedy, table=table)
@@ -215,33 +240,37 @@ def _fit_table(fits: pd.DataFrame, key: str, chosen: object, title: str) -> Tabl
         figures = [decimal(fit[name], places) for name, (_, places) in measures.items()]
         rows.append([Cell(text, tone=tone) for text in [method_name(str(fit[key])), *figures]])
     note = "Higher densities and likelihoods are better, and a lower RMSE. Bold is the model used."
-    if key == "model":
-        note += " The logit models conversions alone, so compare it on the last two columns."
+    note += f" The forecast is of {FORECAST}."
+    if "logit" in set(fits[key]):
+        note += " The logit models conversions alone, so compare it on the forecast."
     columns = [key.capitalize(), *(label for label, _ in measures.values())]
     return Table(title, columns, rows, note)
 
 
 def _agreement(verdict: Verdict, results: Results) -> Wording:
-    items = [
-        (
-            f"{method_name(method)} is outside the range for {named(channels)}.",
-            "It rests on an experiment, so take the gap seriously."
-            if method == "ipw"
-            else "It is easily misled by targeting, so prefer the headline.",
-        )
-        for method, channels in verdict.evidence["apart"].items()
-    ]
-    finding = "Each method answers under its own assumptions."
-    if (widest := verdict.evidence["widest"]) and widest["most"] - widest["least"] >= 0.5:
-        finding = (
+    seen, said = verdict.evidence, []
+    remedy = "Each answers under its own assumptions, so expect them to differ."
+    if not verdict.passed:
+        said.append(f"The withheld ads contradict the model on {named(seen['apart']['ipw'])}.")
+        remedy = "Check that they were withheld at random, then trust them over the model."
+    elif verdict.tested:
+        said.append(f"The model agrees with the withheld ads on {named(seen['compared'])}.")
+    if (widest := seen["widest"]) and widest["most"] - widest["least"] >= 0.5:
+        said.append(
             f"The path methods differ most on {named([widest['channel']])}, giving it "
             f"{words.span(widest['least'], widest['most'])} conversions."
         )
-    remedy = (
-        "Rules, Markov and Shapley describe paths and do not measure cause: expect them to differ."
-        if verdict.passed
-        else "Check that the withheld ads were chosen at random, then trust them over the model."
-    )
+        if verdict.passed:
+            remedy = "Path methods describe paths and do not measure cause: expect them to differ."
+    items = [
+        (
+            f"{method_name(method)} is outside the range for {named(channels)}.",
+            "It is easily misled by targeting, so prefer the headline.",
+        )
+        for method, channels in seen["apart"].items()
+        if method != "ipw"
+    ]
+    finding = " ".join(said) or "No experiment tests one method against another here."
     table = method_table(results) if results.funnel else None
     return Wording("Where the methods disagree", finding, remedy, items, table)
 
@@ -256,16 +285,21 @@ def _data_quality(verdict: Verdict, results: Results) -> Wording:
     items = [(found.message, found.remedy) for found in quality.findings]
     rows = [[*row[:-1], count(row[-1])] for row in quality.rows.itertuples(index=False)]
     table = Table("Every row", ["Table", "Outcome", "Reason", "Rows"], rows, labels=3)
-    remedy = "Nothing needs fixing." if verdict.passed else "These findings may move the answer."
+    remedy = "Nothing needs fixing."
+    if seen["warnings"]:
+        first = "finding" if seen["warnings"] == 1 else f"{seen['warnings']} findings"
+        remedy = f"The {'first ' * bool(seen['notes'])}{first} below may move the answer."
+    elif seen["notes"]:
+        remedy = "Check the choices below: a wrong one would move the answer."
     return Wording("Data quality", finding, remedy, items, table)
 
 
 def _limits(verdict: Verdict, results: Results) -> Wording:
     title = "What this data cannot tell"
     if not verdict.evidence["causal"]:
-        return Wording(title, *NOT_CAUSAL)
+        return Wording(title, NOT_CAUSAL, _way_to_cause(results))
     if not results.funnel:
-        return Wording(title, *(WITHHELD_AT_RANDOM if verdict.passed else UNSEEN_TARGETING))
+        return Wording(title, *WITHHELD_AT_RANDOM)
     if verdict.passed:
         finding = "Every channel has a large enough holdout or lift test behind its estimate."
         if unknown := named(results.summary["unknown"]):
@@ -281,9 +315,19 @@ def _limits(verdict: Verdict, results: Results) -> Wording:
     return Wording(title, finding, "Other data would settle it.", items)
 
 
+def _way_to_cause(results: Results) -> str:
+    """The funnel's own reason for giving no answer holds the remedy that fits this data."""
+    if reason := results.summary["skipped"].get("funnel"):
+        return f"The funnel would, but could not run. {reason}"
+    return "The funnel would, but was not asked for. Add it to the methods."
+
+
 def _stability(verdict: Verdict, results: Results) -> Wording:
     finding, remedy = "No channel has moved beyond its earlier range.", "Nothing to do."
-    if not verdict.passed:
+    if not verdict.tested:
+        finding = "No channel has both a range from the last run and an estimate now."
+        remedy = "If channels were renamed, the next run will compare them."
+    elif not verdict.passed:
         finding = f"{named(verdict.evidence['moved'])} moved beyond the earlier range."
         remedy = "Look for a change in creative, targeting or tracking before acting on it."
     return Wording("Since the last run", finding, remedy)

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from attribution_dag.funnel.data.journeys import subset
 from attribution_dag.funnel.model import calendar_steps
 from attribution_dag.funnel.model import layout as k
 from attribution_dag.funnel.model.calendar_steps import FEEDBACK_VISITS, HORIZON_DAYS
@@ -199,16 +198,6 @@ def test_every_journey_has_steps_and_its_user_is_surely_there_at_each_outcome(re
         for click, column in zip(clicks.values(), stepper.columns.clicks, strict=True):
             if click.impressions is not None:
                 assert rows[:, column].sum() == np.sum(shown == click.impressions)
-
-
-@pytest.mark.parametrize("repeats", [False, True])
-def test_journeys_without_their_outcomes_still_have_steps_to_the_logs_end(repeats):
-    stepper = stepper_on(repeats)
-    steps = stepper.without_outcomes(subset(stepper.journeys, everyone(stepper))[0])
-    assert (steps.length > 0).all()
-    assert np.isfinite(steps.values).all()
-    assert not steps.values[:, k.OUTCOMES].any()
-    np.testing.assert_allclose(steps.day[steps.last_cell()], stepper.journeys.days, rtol=1e-6)
 
 
 @pytest.mark.parametrize("repeats", [False, True])
