@@ -275,16 +275,14 @@ def sample(density: Density, rng: np.random.Generator) -> Trace:
     mode = best_mode(density, rng, 3, lambda task, items: list(map(task, items)))[1]
     axes = laplace(density, mode, rng)[1]
 
-    def run(starts: list[np.ndarray], draws: int, depth: int) -> Trace:
-        rounds = [
-            Round(start, axes, SETTLE, draws, int(rng.integers(2**31)), depth) for start in starts
-        ]
+    def run(starts: list[np.ndarray], draws: int) -> Trace:
+        rounds = [Round(start, axes, SETTLE, draws, int(rng.integers(2**31))) for start in starts]
         traces = [run_round(density, None, each) for each in rounds]
         return Trace(*map(np.concatenate, zip(*traces, strict=True)))
 
-    pilot = run([scattered(density, mode, axes, rng) for _ in range(CHAINS)], PILOT, 4)
+    pilot = run([scattered(density, mode, axes, rng) for _ in range(CHAINS)], PILOT)
     axes = reshape(axes, pilot.draws, pilot.slopes)
-    return run(list(pilot.draws[PILOT - 1 :: PILOT]), DRAWS, 5)
+    return run(list(pilot.draws[PILOT - 1 :: PILOT]), DRAWS)
 
 
 def uniformity(truths: np.ndarray, draws: np.ndarray) -> np.ndarray:

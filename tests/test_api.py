@@ -25,5 +25,5 @@ import attribution_dag, pandas
 results = attribution_dag.attribute(pandas.read_csv("tiny.csv"), methods=["linear"])
 attribution_dag.report.write_outputs(results, ".")
 """
-    assert not imported(site.command(script, **python)) & {"numba", "nutpie", "dagster", "mlflow"}
+    assert not imported(site.command(script, **python)) & {"numba", "arviz", "dagster", "mlflow"}
     assert site.summary(".")["headline"] == "linear"

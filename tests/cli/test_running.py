@@ -15,7 +15,7 @@ def test_help_loads_no_heavy_library(site):
 def test_rules_run_through_the_assets_without_the_compiler(site):
     site.write("log.csv", TINY.replace("user_id", "who").replace("email", "[bold]e+mail"))
     printed = site.command("run", "log.csv", *RULES, "--map", "user_id=who", env=IMPORTS)
-    assert not imported(printed) & {"numba", "nutpie"}
+    assert not imported(printed) & {"numba", "arviz"}
     assert "[bold]e+mail" in printed
     credit = site.credit().set_index(["method", "channel"])
     assert credit.loc["last_touch", "value"].to_dict() == {

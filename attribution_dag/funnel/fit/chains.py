@@ -1,35 +1,34 @@
-"""Run NUTS chains on a density, in coordinates where the posterior is about a unit ball."""
+"""Run chains on a density, in coordinates where the posterior is about a unit ball."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import nutpie
-from nutpie.compiled_pyfunc import from_pyfunc
 from scipy import linalg
 
-RIDGE = 30  # Draws' worth of trust in the old axes.
+from attribution_dag.funnel.fit.langevin import LogDensity, Particle
 
-LogDensity = Callable[[np.ndarray], tuple[float, np.ndarray]]
+RIDGE = 30  # Draws' worth of trust in the old axes.
+SPACING = 2.0  # The time between draws that leaves those of a unit ball nearly independent.
 
 
 class Round(NamedTuple):
-    """One round of one chain. Parameters are `start + axes @ z`, and NUTS moves z."""
+    """One round of one chain. Parameters are `start + axes @ z`, and the chain moves z."""
 
     start: np.ndarray
     axes: np.ndarray
     warm_up: int
     draws: int
     seed: int
-    depth: int = 7
-    """A draw takes at most 2^depth - 1 leapfrogs."""
+    spacing: float = SPACING
+    """The time that the particle travels between draws."""
 
 
 class Trace(NamedTuple):
     draws: np.ndarray
     slopes: np.ndarray
     divergent: np.ndarray
-    leapfrogs: np.ndarray
+    gradients: np.ndarray
     heights: np.ndarray
 
 
@@ -49,42 +48,23 @@ def scattered(
 
 def run_round(density: LogDensity, tick: Callable[[], None] | None, task: Round) -> Trace:
     """Sample one round, calling `tick` at each draw."""
-    size = len(task.start)
 
     def whitened(z: np.ndarray) -> tuple[float, np.ndarray]:
-        with np.errstate(all="ignore"):  # NUTS treats an overflow as a divergence.
-            height, slope = density(task.start + task.axes @ z)
-            return height, slope @ task.axes
+        height, slope = density(task.start + task.axes @ z)
+        return height, slope @ task.axes
 
-    def record(z: np.ndarray) -> dict[str, Any]:
-        if tick:
-            tick()
-        return {"theta": task.start + task.axes @ z}
-
-    model = from_pyfunc(
-        size,
-        lambda: whitened,
-        lambda *_: record,
-        [np.dtype(float)],
-        [(size,)],
-        ["theta"],
-        make_initial_point_fn=lambda _: np.zeros(size),
-    )
-    raw = nutpie.sample(
-        model,
-        draws=task.draws,
-        tune=task.warm_up,
-        chains=1,
-        seed=task.seed,
-        progress_bar=False,
-        maxdepth=task.depth,
-        store_gradient=True,
-        return_raw_trace=True,
-    )
-    (draws,), (stats,) = raw.get_arrow_trace()
-    theta, slopes = (np.array(column.to_pylist()) for column in (draws["theta"], stats["gradient"]))
-    whole = (theta, slopes, *(np.array(stats[name]) for name in ("diverging", "n_steps", "logp")))
-    return Trace(*(array[task.warm_up :] for array in whole))
+    rows = []
+    with np.errstate(all="ignore"):  # An overflow counts as too large an error.
+        particle = Particle(whitened, len(task.start), np.random.default_rng(task.seed))
+        for draw in range(task.warm_up + task.draws):
+            divergences, gradients = particle.divergences, particle.gradients
+            particle.travel(task.spacing, tuning=draw < task.warm_up)
+            z, _, height, slope = particle.state
+            diverged, cost = particle.divergences > divergences, particle.gradients - gradients
+            rows.append((task.start + task.axes @ z, slope, diverged, cost, height))
+            if tick:
+                tick()
+    return Trace(*map(np.array, zip(*rows[task.warm_up :], strict=True)))
 
 
 def astray(traces: list[Trace]) -> np.ndarray:

@@ -11,6 +11,7 @@ from attribution_dag.funnel.data.journeys import Journeys
 from attribution_dag.funnel.fit import convergence
 from attribution_dag.funnel.fit.candidates import Candidate
 from attribution_dag.funnel.fit.chains import (
+    SPACING,
     Round,
     Trace,
     astray,
@@ -27,12 +28,13 @@ from attribution_dag.funnel.fit.subsample import whole_log_density
 from attribution_dag.funnel.model.counterfactual import SwitchedOff, switch_off
 from attribution_dag.funnel.model.model import Model
 from attribution_dag.funnel.model.steppers import stepper_for
+from attribution_dag.funnel.model.steps import Stepper
 from attribution_dag.parallel import Mapper, on_threads, one_blas_thread
 from attribution_dag.settings import Settings
 
 Progress = Callable[[int, int], None]
 
-PILOT, SETTLE = 40, 25  # Draws of each chain that shape the axes, and that tune a round's step.
+PILOT, SETTLE = 40, 12  # Draws of each chain that shape the axes, and that tune a round's step.
 FAIR_ROUNDS, MOST_ROUNDS, MOST_RESTARTS = 4, 8, 3
 
 
@@ -66,6 +68,24 @@ def sample_posterior(
 
 
 @guarded
+def sample_briefly(
+    stepper: Stepper, model: Model, start: np.ndarray, draws: int, seed: int, mapper: Mapper
+) -> np.ndarray:
+    """Return the draws of two short chains around the mode nearest to `start`, with no gate."""
+    density, mode = whole_log_density(stepper, model, start, seed, mapper)
+    rng = np.random.default_rng([seed, 2])
+    axes = laplace(density, mode, rng, mapper)[1]
+    rounds = [
+        Round(scattered(density, mode, axes, rng), axes, SETTLE, draws, int(rng.integers(2**31)))
+        for _ in range(2)
+    ]
+    traces = mapper(partial(run_round, density, None), rounds)
+    kept = np.vstack([trace.draws for trace in compress(traces, ~astray(traces))])
+    require_finite(kept)
+    return kept
+
+
+@guarded
 def _sample(
     journeys: Journeys,
     candidate: Candidate,
@@ -80,14 +100,15 @@ def _sample(
     axes = laplace(density, mode, rng, mapper)[1]
     ticks, planned = count(1), chains * (2 * SETTLE + PILOT + settings.funnel.draws)
 
-    def run(starts: list[np.ndarray], draws: int, depth: int) -> list[Trace]:
+    def run(starts: list[np.ndarray], draws: int, spacing: float) -> list[Trace]:
         require_finite(axes)
         tick = (lambda: progress(next(ticks), planned)) if progress else None
-        rounds = [Round(at, axes, SETTLE, draws, int(rng.integers(2**31)), depth) for at in starts]
+        rounds = [
+            Round(at, axes, SETTLE, draws, int(rng.integers(2**31)), spacing) for at in starts
+        ]
         return mapper(partial(run_round, density, tick), rounds)
 
-    # Trees start shallow, since an untuned step size would waste deep ones, and deepen by round.
-    traces = run([scattered(density, mode, axes, rng) for _ in range(chains)], PILOT, 4)
+    traces = run([scattered(density, mode, axes, rng) for _ in range(chains)], PILOT, SPACING)
     kept: list[Trace] = []
     losses: list[SwitchedOff] = []
     restarts, stray, length = 0, astray(traces), settings.funnel.draws
@@ -100,7 +121,8 @@ def _sample(
         if stray.any():  # Each goes on from a draw of the others, and all so far was warm-up.
             starts += list(rng.choice(draws, stray.sum()))
             restarts, kept, losses = restarts + 1, [], []
-        traces = run(starts, length, min(5 + len(kept) // 2, 7))
+        # Later rounds take their draws further apart, for a posterior that is slow to cross.
+        traces = run(starts, length, SPACING * 2 ** min(len(kept) // 2, 2))
         kept.append(Trace(*map(np.stack, zip(*traces, strict=True))))
         losses.append(switch_off(stepper, model, kept[-1].draws.reshape(-1, model.size), mapper))
         lost = _joined(losses, chains)
@@ -131,7 +153,7 @@ def _sample(
         "draws": trace.divergent.size,
         "chains": chains,
         "restarts": restarts,
-        "leapfrogs_per_draw": trace.leapfrogs.mean(),
+        "leapfrogs_per_draw": trace.gradients.mean(),
         "states": candidate.states,
     }
     sampled = len(density.panel.users)

@@ -152,7 +152,8 @@ class Density:
     def _silence_since(self, anchor: np.ndarray, theta: np.ndarray) -> float:
         """Integrate the silent users' gradient, which keeps its precision, from the anchor.
 
-        Their likelihood itself is millions of times float32's rounding, and that noise stops NUTS.
+        Their likelihood itself is millions of times float32's rounding, and that noise would pass
+        for the sampler's own error.
         """
         assert self.silent is not None
         away, wiring, slopes = theta - anchor, self.model.wiring, []
