@@ -26,19 +26,23 @@ class Selection:
 
 
 def select_states(candidates: list[Candidate]) -> Selection:
-    """Prefer the smallest count within two paired standard errors of the best on held-out users.
+    """Reject the counts over two paired standard errors behind the best on held-out users.
 
-    The counts further behind are rejected. A single stage has no funnel to carry an ad's effect, so
-    it comes last unless it is the best.
+    Those users are too few to rank the rest, so the training users' marginal density does, which
+    charges for each parameter. A single stage has no funnel to carry an ad's effect, so it comes
+    last unless it is the best.
     """
     candidates = sorted(candidates, key=lambda candidate: candidate.states)
     best = _best(candidates)
     gaps = np.array([best.held_out - candidate.held_out for candidate in candidates])
     errors = gaps.std(1) * np.sqrt(gaps.shape[1])
-    chosen, *others = sorted(
-        np.flatnonzero(gaps.sum(1) <= 2 * errors),
-        key=lambda place: candidates[place].states == 2 and candidates[place] is not best,
-    )
+
+    def rank(place: int) -> tuple[bool, bool, float]:
+        own = candidates[place]
+        no_funnel = own.states == 2 and own is not best
+        return no_funnel, own.states > USUAL_STATES, -own.measures["log_marginal_density"]
+
+    chosen, *others = sorted(np.flatnonzero(gaps.sum(1) <= 2 * errors).tolist(), key=rank)
     table = pd.DataFrame([{"states": c.states, **c.measures} for c in candidates])
     table = table.assign(standard_error=errors, chosen=table.index == chosen)
     return Selection(candidates[chosen], [candidates[place] for place in others], table)

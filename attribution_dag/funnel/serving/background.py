@@ -14,6 +14,7 @@ from attribution_dag.funnel.serving.targeting import Targeting, measure_targetin
 
 # The spread in users' log rates of moments that a stream explains: by chance, and when it is aimed.
 PICKS_USERS = 0.15, 0.4
+PROMPTED_BY_CHANCE = 0.1  # Among frequent buyers, up to this share of random ads seem retargeted.
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Background:
     def selectivity(self) -> np.ndarray:
         """From 0 to 1, how far each stream goes to the users who act the most."""
         explained = self.targeting.by_user * spread(self.serving.rate_shares)
-        return np.maximum(np.interp(explained, PICKS_USERS, (0, 1)), 1 - self.serving.unprompted)
+        prompted = np.interp(1 - self.serving.unprompted, (PROMPTED_BY_CHANCE, 1), (0, 1))
+        return np.maximum(np.interp(explained, PICKS_USERS, (0, 1)), prompted)
 
     def over(self, journeys: Journeys) -> Background:
         """Lay the tables over another log's dates. Days that were not fitted are usual ones."""

@@ -121,16 +121,21 @@ def rivals(fitted, *gains):
         pytest.param(-25, 2, [], id="the larger is rejected"),
     ],
 )
-def test_the_smallest_count_that_held_out_users_accept_is_chosen(fitted, gain, states, fallbacks):
+def test_only_counts_that_held_out_users_accept_are_chosen(fitted, gain, states, fallbacks):
     selection = select_states(rivals(fitted, 0, gain)[::-1])
     assert selection.states == states
     assert [candidate.states for candidate in selection.fallbacks] == fallbacks
     assert sorted(selection.table["standard_error"]) == pytest.approx([0, 10])
 
 
-def test_of_two_funnels_that_are_accepted_the_smaller_is_chosen(fitted):
-    first, second, four = rivals(fitted, 0, 0, 15)
-    assert select_states([replace(first, design=second.design), four]).states == 3
+@pytest.mark.parametrize(
+    ("held_out", "marginal", "states"), [(15, -1, 3), (-15, 1, 4), (-25, 9, 3)]
+)
+def test_the_marginal_density_ranks_the_accepted_funnels(fitted, held_out, marginal, states):
+    first, second, four = rivals(fitted, 0, 0, held_out)
+    density = four.measures["log_marginal_density"] + marginal
+    four = replace(four, measures=four.measures | {"log_marginal_density": density})
+    assert select_states([replace(first, design=second.design), four]).states == states
 
 
 @pytest.mark.parametrize(("gain", "states"), [(35, 2), (45, 5)])
