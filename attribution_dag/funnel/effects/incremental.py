@@ -52,19 +52,24 @@ class JointDraws:
         """Return the joint draws, as (draw, result, 2), of results that each belong to a channel.
 
         `results` is (click bound, result, row, 2), under only these rows of the posterior because
-        they are costly. Each follows its channel's effect as it does across those rows, or by its
-        usual slope where they do not vary.
+        they are costly. Between rows each follows its channel's effect as it does across them.
+        Chance and bias scale it in step with that effect, or by its usual slope if there is none.
         """
         caused, real = (share[:, channel, None] for share in (self.doubts.caused, self.doubts.real))
         effects = self.lost.draws[:, :, rows][:, channel]
         x, y = (_between(each[..., 0], caused.mean(0)) for each in (effects, results))
-        x = x - x.mean(1, keepdims=True)
-        slope = ((x * y).sum(1) + 1e-9 * usual_slope) / ((x * x).sum(1) + 1e-9)
+        ratio, slope = (
+            (((each * y).sum(1) + 1e-9 * usual_slope) / ((each * each).sum(1) + 1e-9))[:, None]
+            for each in (x, x - x.mean(1, keepdims=True))
+        )
+        modelled = real * _between(
+            self.lost.draws[:, channel].swapaxes(1, 2)[:, self.source], caused
+        )
         own, effect = (
             real * _between(each.swapaxes(1, 2)[:, self.nearest(rows)], caused)
             for each in (results, effects)
         )
-        return own + slope[:, None] * (self.channels[:, channel] - effect)
+        return own + slope * (modelled - effect) + ratio * (self.channels[:, channel] - modelled)
 
 
 def joint_draws(

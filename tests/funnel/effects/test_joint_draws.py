@@ -36,10 +36,19 @@ def test_with_every_channel_tested_the_total_is_known():
     assert total.std(0) == pytest.approx(0.8 * np.sqrt(2), rel=0.05)
 
 
+def costly(draws, slope, rest):
+    """Extend a result that is `slope` times its channel's effect, plus `rest`."""
+    rows = np.arange(0, 2000, 50)
+    results = slope * draws.lost.draws[:, :2, rows] + rest * WORTH
+    return draws.extended(results, rows, np.arange(2), np.ones(2))
+
+
 def test_a_costly_result_follows_its_channel_by_its_own_slope():
-    draws, rows = joint({0: (300, 1)}), np.arange(0, 2000, 50)
-    results = 0.6 * draws.lost.draws[:, :2, rows] + 7 * WORTH
-    found = draws.extended(results, rows, np.arange(2), np.ones(2))
-    works = draws.doubts.real[..., None]  # A useless channel has no results at all.
-    np.testing.assert_allclose(found, 0.6 * draws.channels + 7 * WORTH * works, atol=1e-6)
-    assert found[:, 0, 0].mean() == pytest.approx(187, abs=0.2)
+    draws = joint({0: (300, 1)})
+    np.testing.assert_allclose(costly(draws, 0.6, 0), 0.6 * draws.channels, atol=1e-6)
+
+
+def test_a_lift_test_scales_even_a_result_that_the_posterior_holds_steady():
+    assert costly(joint({}), 0, 40)[:, 0, 0].mean() == pytest.approx(40, abs=0.5)
+    # The test leaves a fifth of the effect. Resampling takes up some of that, and moves nothing.
+    assert costly(joint({0: (20, 1)}), 0, 40)[:, 0, 0].mean() < 16
