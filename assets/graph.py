@@ -10,6 +10,7 @@ from assets.data import data_assets
 from assets.experiments import experiment_assets
 from assets.fit import method_assets, selection_assets
 from assets.publish import publishing_assets
+from assets.validation import validation_assets
 from attribution_dag.errors import InputError
 from attribution_dag.settings import RefitSettings
 from resources.campaigns import Campaign
@@ -58,7 +59,14 @@ def logged(context: dg.InitResourceContext) -> Display:
 
 
 def campaign_assets(campaign: Campaign) -> list[dg.AssetsDefinition]:
-    parts = data_assets, selection_assets, method_assets, publishing_assets, experiment_assets
+    parts = (
+        data_assets,
+        selection_assets,
+        method_assets,
+        validation_assets,
+        publishing_assets,
+        experiment_assets,
+    )
     return [asset for part in parts for asset in part(campaign)]
 
 

@@ -24,7 +24,7 @@ from resources.tracking.registry import Entry, Registry
 if TYPE_CHECKING:
     from attribution_dag.pipeline import Posterior
 
-REPORTED = ["data_quality", "path_credit", "selection", "benchmarks", "attribution"]
+REPORTED = ["data_quality", "path_credit", "selection", "benchmarks", "attribution", "validation"]
 TRACKED = ["credit", "incremental", "incremental_low", "incremental_high", "incremental_roas"]
 ARTIFACTS = ["report.html", "credit.csv", "summary.json"]  # The others hold user ids.
 OUT_OF_REACH = "MLflow is out of reach. The next run registers its fit."

@@ -3,10 +3,10 @@
 from importlib import import_module
 from types import ModuleType
 
-from attribution_dag.api import attribute
+from attribution_dag.api import attribute, validate
 from attribution_dag.errors import InputError, NotConverged
 
-__all__ = ["InputError", "NotConverged", "attribute"]
+__all__ = ["InputError", "NotConverged", "attribute", "validate"]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -37,6 +37,13 @@ def attribute(
     return pipeline.results(snapshot, run_steps(dataset, chosen))
 
 
+def validate(
+    dataframe: pd.DataFrame, settings: Settings | dict[str, Any] | None = None, **options: Any
+) -> Results:
+    """Attribute a log as `attribute` does, and run every test. They are in `results.validation`."""
+    return attribute(dataframe, settings, **options | {"validation": "full"})
+
+
 def run_steps(dataset: Dataset, settings: Settings) -> Attempts:
     """Attempt each step in turn, on this machine's cores."""
     from attribution_dag import pipeline
@@ -66,6 +73,11 @@ def run_steps(dataset: Dataset, settings: Settings) -> Attempts:
     attribution = attempt(
         lambda: pipeline.attribution(journeys.value, posterior.value, settings, on_threads)
     )
+    validation = attempt(
+        lambda: pipeline.validation(
+            dataset, posterior.value, attribution.value, path_credit.result, settings, on_threads
+        )
+    )
     return pipeline.Attempts(
         path_credit=path_credit,
         journeys=journeys,
@@ -76,4 +88,5 @@ def run_steps(dataset: Dataset, settings: Settings) -> Attempts:
         posterior=posterior,
         benchmarks=benchmarks,
         attribution=attribution,
+        validation=validation,
     )

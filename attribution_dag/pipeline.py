@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from attribution_dag.answers.results import Results, gather
 from attribution_dag.configuration import STATE_COUNTS
+from attribution_dag.credit import credit_table, rows_of
 from attribution_dag.errors import Unsupported
 from attribution_dag.methods import BENCHMARKS, FITTED
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from attribution_dag.funnel.fit.posterior import Posterior
     from attribution_dag.funnel.fit.selection import Selection
     from attribution_dag.funnel.model.design import Clock
-    from attribution_dag.funnel.results import FunnelResults
+    from attribution_dag.funnel.results import FunnelResults, Validation
     from attribution_dag.funnel.rivals.comparison import Comparison
     from attribution_dag.inputs.dataset import Dataset
     from attribution_dag.inputs.snapshot import Snapshot
@@ -78,6 +79,7 @@ class Attempts:
     posterior: Attempt[Posterior]
     benchmarks: Attempt[Comparison]
     attribution: Attempt[FunnelResults]
+    validation: Attempt[Validation]
 
     @property
     def seconds(self) -> dict[str, float]:
@@ -170,6 +172,20 @@ def attribution(
     return attribute_funnel(journeys, posterior, settings, mapper)
 
 
+def validation(
+    dataset: Dataset,
+    posterior: Posterior,
+    funnel: FunnelResults,
+    paths: PathResults | None,
+    settings: Settings,
+    mapper: Mapper,
+) -> Validation:
+    from attribution_dag.funnel.validation.trials import validate
+
+    holdouts = rows_of(credit_table([paths.credit] if paths else [], {}), "ipw")
+    return validate(dataset, posterior, funnel, holdouts, settings, mapper)
+
+
 def results(snapshot: Snapshot, steps: Attempts) -> Results:
     """Gather the steps' answers, and the reason for each fitted method that has none."""
     reasons = {"funnel": steps.attribution.skipped}
@@ -184,6 +200,8 @@ def results(snapshot: Snapshot, steps: Attempts) -> Results:
         comparison=steps.benchmarks.result,
         diagnostics=None if steps.posterior.skipped else steps.posterior.value.diagnostics,
         funnel=steps.attribution.result,
+        validation=steps.validation.result,
+        untested=steps.validation.skipped,
         skipped={method: reason for method, reason in reasons.items() if reason},
         seconds={"events": snapshot.seconds} | steps.seconds,
         truth=snapshot.truth,

@@ -131,6 +131,9 @@ class Settings(Section):
     seed: int = Field(0, ge=0)
     preset: Literal["default", "paper"] = "default"
     methods: list[Method] | None = Field(None, description="Only these methods. Empty means all.")
+    validation: Literal["quick", "full"] = Field(
+        "quick", description="Test the estimator on this log by a few placebos, or in every way."
+    )
     audience: int | None = Field(None, gt=0, description="Users reachable, silent ones included.")
     input: InputSettings = InputSettings()
     paths: PathSettings = PathSettings()

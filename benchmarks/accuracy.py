@@ -42,7 +42,7 @@ def run(world, seed, users, methods):
     seconds = time.process_time() - start
     about = {"world": world, "seed": seed, "states": results.summary["states"], "cpu": seconds}
     print(about, file=sys.stderr, flush=True)
-    return rows[["method", "channel", *numbers]].assign(**about)
+    return rows[["method", "channel", "evidence", *numbers]].assign(**about)
 
 
 def markdown(table):
@@ -80,6 +80,12 @@ def report(rows, methods):
     print(f"The funnel\n\n{markdown(pd.DataFrame(summary).reindex(worlds).rename_axis('world'))}\n")
     for name, part in (("all", funnel), ("without long_tail", funnel[funnel.world != "long_tail"])):
         print(f"Coverage, {name}: {part.held.sum()} of {len(part)} ({part.held.mean():.1%})")
+    useless = funnel[funnel.truth == 0]
+    print(f"Useless ads whose interval excludes zero: {(~useless.held).sum()} of {len(useless)}")
+    known = funnel.evidence.isin(["model", "experiment"])
+    identified = funnel.world.map(lambda world: WORLDS[world].placebo_identifiable)
+    print(f"Known channels whose interval holds: {funnel.held[known].sum()} of {known.sum()}")
+    print(f"Known in identifiable worlds: {known[identified].sum()} of {identified.sum()}")
     print(f"Fits that did not converge: {failed}")
 
 

@@ -41,7 +41,7 @@ def _code() -> str:
     for file in sorted(library.rglob("*.py")):
         if file.relative_to(library).parts[0] not in ("cli", "report", "simulation"):
             digest.update(file.read_bytes())
-    return " ".join([digest.hexdigest(), *map(version, ("numpy", "scipy", "numba", "nutpie"))])
+    return " ".join([digest.hexdigest(), *map(version, ("numpy", "scipy", "numba"))])
 
 
 def campaign_and_asset(context: dg.AssetExecutionContext) -> tuple[str, str]:
@@ -86,6 +86,7 @@ class Store(ExitStack):
         """Hash all that an asset's value for the current events depends on."""
         snapshot = self.snapshot(campaign)
         unused = set() if asset in USE_PATH_SETTINGS else {"paths"}
+        unused |= set() if asset == "validation" else {"validation"}
         settings = snapshot.settings.model_dump(exclude=NOT_IN_THE_NUMBERS | unused)
         text = json.dumps([_code(), snapshot.dataset.digest, settings], sort_keys=True)
         return hashlib.sha256(text.encode()).hexdigest()[:20]

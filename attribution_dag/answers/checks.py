@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from attribution_dag.credit import BASELINE, rows_of
-from attribution_dag.funnel.results import FunnelResults
+from attribution_dag.funnel.results import FunnelResults, Validation
 from attribution_dag.inputs.quality import Quality
 from attribution_dag.methods import CAUSAL, DESCRIPTIVE, LIFTS
 
@@ -30,7 +30,7 @@ LARGEST_RMSE_RATIO = 1.005  # benchmarks   Up to this multiple of a simpler mode
 GAP_ERRORS = 2.5            # benchmarks   and so is a gap within this many standard errors.
 # fmt: on
 
-GATES = ("adds_up", "convergence", "held_out")
+GATES = ("adds_up", "convergence", "held_out", "placebos")
 """A fit that fails one of these checks, unless by a `minor` fault, is no champion."""
 
 
@@ -129,6 +129,28 @@ def _far_off(predicted: pd.Series | float, observed: pd.Series | float) -> bool:
     chi_squared = np.sum(misses**2 / np.maximum(predicted, 1))
     large = np.abs(misses).sum() > LARGEST_MISS * np.sum(observed)
     return bool(large and chdtrc(len(misses), chi_squared) < MISS_P_VALUE)
+
+
+def placebos(funnel: FunnelResults | None, tests: Validation | None) -> Verdict | None:
+    """Invented ads that do nothing must get nothing. A failed copy spoils only its own channel."""
+    if not funnel:
+        return None
+    if not tests or (rows := tests.placebos).empty:
+        return Verdict("placebos", True, {}, tested=False)
+    failed = rows.loc[~rows["passed"], "channel"]
+    evidence = {
+        "furthest": float(max(rows["found"], key=abs)),
+        "channels": [name for name in failed if name],
+    }
+    return Verdict("placebos", failed.empty, evidence, minor=bool((failed != "").all()))
+
+
+def validation(tests: Validation | None) -> Verdict | None:
+    """Planted effects must be found, and hidden experiments and the two halves must agree."""
+    if not (tests and tests.full):
+        return None
+    rows = tests.others
+    return Verdict("validation", bool(rows["passed"].all()), tests.summary(), tested=len(rows) > 0)
 
 
 def state_count(tried: pd.DataFrame | None, states: int | None) -> Verdict | None:

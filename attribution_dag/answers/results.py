@@ -20,7 +20,7 @@ from attribution_dag.answers.headline import (
 )
 from attribution_dag.credit import BASELINE, credit_table, rows_of, support_table
 from attribution_dag.estimate import Z95
-from attribution_dag.funnel.results import FunnelResults
+from attribution_dag.funnel.results import FunnelResults, Validation
 from attribution_dag.inputs.quality import Quality
 from attribution_dag.methods import BENCHMARKS as BENCHMARKS
 from attribution_dag.methods import CAUSAL
@@ -51,7 +51,7 @@ class Results:
 
     traffic: what a test of each channel would see
     support: `reached` and `strength` by method and channel, for the methods that measure cause
-    doubted: the channels that failed a check of their own
+    validation: the tests of the funnel on this log, or None with the reason in `untested`
     entered: the lift tests in the settings, if any
     """
 
@@ -66,7 +66,8 @@ class Results:
     previous: pd.DataFrame | None
     traffic: Traffic = field(default_factory=Traffic)
     support: pd.DataFrame = field(default_factory=support_table)
-    doubted: frozenset[str] = frozenset()
+    validation: Validation | None = None
+    untested: str | None = None
     entered: pd.DataFrame | None = None
 
     def __post_init__(self) -> None:
@@ -80,7 +81,8 @@ class Results:
         """The credit table with each row's evidence, and the reason if that is unknown."""
         credit, agreement = self.credit.reset_index(drop=True), self.verdicts.get("agreement")
         apart = agreement.evidence["apart"].get("ipw", ()) if agreement else ()
-        judged = judge_channels(credit, self.support, self.failed_gates, self.doubted, apart)
+        doubted = self.validation.doubted if self.validation else ()
+        judged = judge_channels(credit, self.support, self.failed_gates, doubted, apart)
         table = credit.assign(**judged)
         if self.funnel:  # Its baseline is known as well as the total is.
             channels, conversions = rows_of(table, "funnel"), self.summary["conversions"]
@@ -162,6 +164,8 @@ class Results:
             checks.truth(channel_estimates(self.credit, method, self.truth), method),
             checks.convergence(self.funnel, summary["diagnostics"]),
             checks.held_out(benchmarks.calibration if benchmarks else None),
+            checks.placebos(self.funnel, self.validation),
+            checks.validation(self.validation),
             checks.state_count(self.state_counts, summary["states"]),
             checks.benchmarks(benchmarks.table if benchmarks else None),
             checks.agreement(self.credit, method),
@@ -208,6 +212,8 @@ def gather(
     comparison: Comparison | None = None,
     diagnostics: dict[str, float] | None = None,
     funnel: FunnelResults | None = None,
+    validation: Validation | None = None,
+    untested: str | None = None,
     skipped: dict[str, str] | None = None,
     seconds: dict[str, float] | None = None,
     truth: pd.DataFrame | None = None,
@@ -234,6 +240,7 @@ def gather(
         "states": states,
         # A fit that fails its gate never gets here, so there is no "false".
         "converged": True if funnel else None,
+        "validation": validation and {"full": validation.full, **validation.summary()},
         "skipped": reasons,
         "seconds": {step: round(float(time), 3) for step, time in (seconds or {}).items()},
         "diagnostics": {name: _plain(number) for name, number in (diagnostics or {}).items()},
@@ -260,6 +267,8 @@ def gather(
         previous=previous,
         traffic=traffic_of(dataset),
         support=support,
+        validation=validation,
+        untested=untested,
         entered=pd.DataFrame(tests) if tests else None,
     )
 

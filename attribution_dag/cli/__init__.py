@@ -28,8 +28,10 @@ Set = Annotated[
 Conversions = Annotated[str | None, Option(metavar="FILE", help="A table of conversions.")]
 
 
+@app.command("validate", help="Run, then test the estimator on this log in every way.")
 @app.command()
 def run(
+    context: typer.Context,
     files: Annotated[
         list[str] | None, Argument(metavar="[FILE]...", help="Events or paths. None: the demo.")
     ] = None,
@@ -62,7 +64,12 @@ def run(
         audience=audience,
         input=_given(files=files, map=_roles(columns), conversions=conversions, spend=spend),
     )
-    run_campaign(config, _with(assignments, flags), fresh)
+    # These two hold for this run alone, and are not remembered with the campaign.
+    once = _given(
+        reuse=False if fresh else None,
+        validation="full" if context.info_name == "validate" else None,
+    )
+    run_campaign(config, _with(assignments, flags), once)
 
 
 @app.command()

@@ -14,12 +14,12 @@ from resources.source import EventSource
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
-def run_campaign(config: Path | None, flags: dict[str, Any], fresh: bool) -> None:
+def run_campaign(config: Path | None, flags: dict[str, Any], once: dict[str, Any]) -> None:
     home()  # A later release's home is refused before the input is read.
     campaign = describe(config, flags)
-    overrides = {"reuse": False} if fresh else {}
-    settings = campaign.settings(overrides)
-    run_outputs(settings)
+    settings = campaign.settings(once)
+    full = settings.validation == "full"
+    run_outputs(settings, *["validation.csv"] * full)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Close the run's records first.
     with Terminal() as terminal:
         terminal.begin("events")
@@ -44,4 +44,4 @@ def run_campaign(config: Path | None, flags: dict[str, Any], fresh: bool) -> Non
             raise KeyboardInterrupt from None
         except OperationalError as error:
             raise OSError(f"Dagster cannot record the run: {error.orig}") from None
-    terminal.conclude()
+    terminal.conclude(with_tests=full)

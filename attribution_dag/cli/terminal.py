@@ -70,7 +70,7 @@ class Terminal(Display):
     def publish(self, results: Results, out: Path) -> None:
         self.published = results, out
 
-    def conclude(self) -> None:
+    def conclude(self, with_tests: bool = False) -> None:
         """Print the warnings, what was skipped, the answer and where the report is."""
         assert self.published
         (results, out), screen = self.published, console()
@@ -84,6 +84,8 @@ class Terminal(Display):
         unit = "users" if summary["start"] else "journeys"
         screen.print(f"\n{summary['conversions']:,} conversions from {summary['users']:,} {unit}")
         _print_answer(screen, results)
+        if with_tests:
+            _print_tests(screen, results)
         if self.model:
             screen.print(printable(self.model))
         screen.print(f"Report: {out / 'report.html'}", style="bold")
@@ -106,6 +108,27 @@ def _print_answer(screen: Console, results: Results) -> None:
         screen.print(_table(answer.rows), soft_wrap=False)
     if tests := lift_tests_section(results):
         screen.print(printable(f"{tests.title}. {tests.finding}"))
+
+
+def _print_tests(screen: Console, results: Results) -> None:
+    """Print what the page says of the tests on this log."""
+    from attribution_dag.report import checks
+    from attribution_dag.report.page import one_line
+    from attribution_dag.report.sections.validation import validation_table
+
+    if not results.validation:
+        screen.print(printable(f"Nothing could be tested. {results.untested}"), style="bold")
+        return
+    shown = validation_table(results.validation.table)
+    table = Table(*shown.columns, box=box.SIMPLE_HEAD)
+    for row in shown.rows:
+        table.add_row(*(printable(one_line(cell)) for cell in row))
+    screen.print(table, soft_wrap=False)
+    for check in checks(results):
+        if check.name in ("placebos", "validation"):
+            notes = [" ".join(item) for item in check.items]
+            said = [f"{check.title}: {check.verdict}.", check.finding, *notes, check.remedy]
+            screen.print(printable(" ".join(said)))
 
 
 def _table(rows: list[Row]) -> Table:

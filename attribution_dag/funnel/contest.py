@@ -72,13 +72,9 @@ def held_out_lead(
 def _with_background(design: Design, today: Design, journeys: Journeys) -> Design:
     """Return the design with the background of today's log, in its own streams."""
     background = today.clock.background
-    if background and _streams(design.vocabulary) != _streams(today.vocabulary):
+    if background and design.vocabulary.stream_names != today.vocabulary.stream_names:
         background = fit_background(journeys)
     return replace(design, clock=replace(design.clock, background=background))
-
-
-def _streams(words: Vocabulary) -> dict[str, int]:
-    return {ad.name: stream for ad, stream in zip(words.ad_types, words.stream_of, strict=True)}
 
 
 def _outcomes(words: Vocabulary) -> tuple:

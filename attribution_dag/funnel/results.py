@@ -92,3 +92,40 @@ class FunnelResults:
     on_their_way: pd.DataFrame | None = None
     support: pd.DataFrame | None = None
     lift_tests: pd.DataFrame | None = None
+
+
+@dataclass(frozen=True)
+class Validation:
+    """What the estimator said where the answer is known, in conversions.
+
+    table:               test, channel, expected, found, low, high, passed. `channel` is the real
+                         one that a test is about, and is empty for a wholly invented one
+    full:                whether every test was asked for, or only the quick placebos
+    smallest_detectable: None if no planted effect was clear of zero
+    skipped:             the reason for each kind of test that this log did not allow
+    """
+
+    table: pd.DataFrame
+    full: bool
+    smallest_detectable: float | None
+    skipped: dict[str, str]
+
+    @property
+    def placebos(self) -> pd.DataFrame:
+        return self.table[self.table["test"].str.startswith("placebo")]
+
+    @property
+    def others(self) -> pd.DataFrame:
+        return self.table.drop(self.placebos.index)
+
+    @property
+    def doubted(self) -> set[str]:
+        """The real channels that failed a test of their own."""
+        return set(self.table.loc[~self.table["passed"], "channel"]) - {""}
+
+    def summary(self) -> dict[str, float | None]:
+        return {
+            "tests": len(self.table),
+            "failed": int((~self.table["passed"]).sum()),
+            "smallest_detectable": self.smallest_detectable,
+        }

@@ -22,6 +22,11 @@ NO_TOUCHES = {
     "event": "str",
     **dict.fromkeys(["credit", "credit_low", "credit_high", "value"], "float"),
 }
+NO_TESTS = {
+    **dict.fromkeys(["test", "channel"], "str"),
+    **dict.fromkeys(["expected", "found", "low", "high"], "float"),
+    "passed": "bool",
+}
 NO_USERS = {"user_id": "str", "converted": "float"}
 
 
@@ -32,6 +37,8 @@ def write_outputs(results: Results, folder: Path | str) -> None:
     write_csv(results.credit, folder / "credit.csv")
     _write_extra(results.experiments.table, folder / "experiments.csv")
     _write_extra(figure_table(results), folder / "figures.csv")
+    tests = results.validation.table if results.validation else _no_rows(NO_TESTS)
+    _write_extra(tests, folder / "validation.csv")
     summary = json.dumps(results.summary, indent=2, allow_nan=False)
     (folder / "summary.json").write_text(summary + "\n", encoding="utf-8")
     touches = funnel.touches if funnel else _no_rows(NO_TOUCHES)

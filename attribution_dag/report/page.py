@@ -75,13 +75,13 @@ def tables(results: Results) -> dict[str, pd.DataFrame]:
     ]
     shown["checks"] = Table("", ["Check", "Verdict", "Finding", "Remedy"], verdicts)
     return {
-        name: pd.DataFrame(table.rows, columns=table.columns).map(_one_line)
+        name: pd.DataFrame(table.rows, columns=table.columns).map(one_line)
         for name, table in shown.items()
         if table
     }
 
 
-def _one_line(cell: str | Cell) -> str:
+def one_line(cell: str | Cell) -> str:
     if isinstance(cell, str):
         return cell
     return f"{cell.text} ({cell.note})" if cell.note else cell.text

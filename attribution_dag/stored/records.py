@@ -38,6 +38,7 @@ RECORDS = {
     "posterior": "funnel.fit.posterior:Posterior",
     "comparison": "funnel.rivals.comparison:Comparison",
     "funnel results": "funnel.results:FunnelResults",
+    "validation": "funnel.results:Validation",
     "caveat": "funnel.results:Caveat",
     "response": "funnel.results:Response",
     "stage tables": "funnel.results:StageTables",

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from attribution_dag.funnel.results import Caveat
+from attribution_dag.funnel.results import Caveat, Validation
 from attribution_dag.inputs.quality import Finding
 
 
@@ -31,7 +31,21 @@ def with_experiment(results, shift):
     return replace(results, credit=pd.concat([results.credit, rows], ignore_index=True))
 
 
+def with_tests(results, *rows, full=False, smallest=None):
+    """Each row is a test, its channel, what was expected and found, and whether it passed."""
+    table = pd.DataFrame(rows, columns=["test", "channel", "expected", "found", "passed"])
+    table.insert(4, "low", table["found"] - 10)
+    table.insert(5, "high", table["found"] + 10)
+    return replace(results, validation=Validation(table, full, smallest, {"placebos": "None."}))
+
+
+def doubting(results, channel):
+    return with_tests(results, ("placebo_shifted", channel, 0, 50, False))
+
+
 FAULTS = {
+    "placebos": lambda r: with_tests(r, ("placebo_random", "", 0, 50, False)),
+    "validation": lambda r: with_tests(r, ("planted", "", 50, 0, False), full=True),
     "adds_up": lambda r: replace(r, credit=r.credit.assign(credit=r.credit["credit"] * 1.01)),
     "truth": lambda r: replace(r, truth=r.truth.assign(incremental=400.0)),
     "convergence": lambda r: replace(

@@ -23,7 +23,9 @@ def test_each_check_catches_its_own_fault_and_only_a_gate_bars_the_fit(three, na
     spoilt = FAULTS[name](sound)
 
     assert failed(spoilt) == [name]
-    assert spoilt.failed_gates == ([name] if name in ("adds_up", "convergence", "held_out") else [])
+    assert spoilt.failed_gates == (
+        [name] if name in ("adds_up", "convergence", "held_out", "placebos") else []
+    )
 
 
 def test_only_the_checks_that_apply_give_a_verdict():

@@ -10,7 +10,7 @@ from attribution_dag import attribute
 from attribution_dag.answers.evidence import too_wide
 from attribution_dag.credit import BASELINE
 from attribution_dag.estimate import Estimate
-from tests.answers.faults import FAULTS, with_experiment
+from tests.answers.faults import FAULTS, doubting, with_experiment
 from tests.report import made_up
 
 
@@ -63,7 +63,7 @@ def test_an_experiment_counts_by_its_strength_and_outlasts_a_failed_gate(three):
 
 @pytest.mark.parametrize(("channel", "total"), [("display", "unknown"), ("retargeting", "model")])
 def test_a_doubted_channel_is_unknown_and_so_is_a_total_that_leans_on_it(three, channel, total):
-    results = replace(three, doubted=frozenset([channel]))
+    results = doubting(three, channel)
     assert judged(results) == dict.fromkeys(made_up.THREE, "model") | {channel: "unknown doubted"}
     assert results.summary["total"]["evidence"] == total
 
@@ -78,7 +78,7 @@ def test_the_budget_leaves_an_unknown_channel_as_it_is():
     known = made_up.results(["a", "b", "c"], sizes=[250, 0, 0])
     assert (known.budget.plan.channels["multiplier"][["b", "c"]] < 0.9).all()
 
-    plan = replace(known, doubted=frozenset("b")).budget.plan
+    plan = doubting(known, "b").budget.plan
 
     assert plan.channels.loc["b", "multiplier"] == 1 > plan.channels.loc["c", "multiplier"]
 

@@ -15,7 +15,7 @@ from attribution_dag.estimate import Estimate
 from attribution_dag.report import findings, tables, words, write_outputs
 from attribution_dag.report.sections.answer import answer_section
 from attribution_dag.report.sections.lift_tests import lift_tests_section
-from tests.answers.faults import FAULTS, without_faults
+from tests.answers.faults import FAULTS, doubting, without_faults
 from tests.answers.test_evidence import frequent_buyers, with_strength
 from tests.report import made_up
 from tests.report.test_findings import text
@@ -80,7 +80,7 @@ def test_after_a_failed_gate_no_estimate_or_range_leads(mixed):
 
 def test_a_channel_does_not_do_the_most_while_another_is_in_doubt(three):
     assert "“search” did the most." in answer_section(three).sentences
-    doubted = answer_section(replace(three, doubted=frozenset(["retargeting"])))
+    doubted = answer_section(doubting(three, "retargeting"))
     assert "though “retargeting” may be as strong" in doubted.sentences[0]
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from attribution_dag.funnel.data.journeys import Journeys
 from attribution_dag.settings import Settings
 
-VALIDATION, SUBSAMPLE, SERVING = range(3)
+VALIDATION, SUBSAMPLE, SERVING, PLACEBOS, HALVES = range(5)
 
 
 @dataclass(frozen=True)

@@ -132,6 +132,11 @@ class Vocabulary:
         stream_of = self.stream_of.tolist()
         return [stream_of.index(stream) for stream in range(max(stream_of, default=-1) + 1)]
 
+    @property
+    def stream_names(self) -> dict[str, int]:
+        """Each ad type's stream, by name. Two vocabularies with the same can share a background."""
+        return {ad.name: int(s) for ad, s in zip(self.ad_types, self.stream_of, strict=True)}
+
     def marks(self, *events: str) -> np.ndarray:
         """Say of each ad type whether it is one of these events."""
         return np.array([ad.event in events for ad in self.ad_types], bool)
@@ -140,6 +145,10 @@ class Vocabulary:
         """Return the ad type that is bought in a channel: its impressions, or else its clicks."""
         own = {ad.event: row for row, ad in enumerate(self.ad_types) if ad.channel == channel}
         return own["impression"] if "impression" in own else own["click"]
+
+    def has(self, name: str) -> bool:
+        """Whether a channel has this name, however it is spelt."""
+        return spelling_key(name) in map(spelling_key, self.channels)
 
     def tested_channel(self, name: str) -> int:
         """Return the channel that a lift test names, however it is spelt."""

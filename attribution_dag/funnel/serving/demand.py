@@ -7,8 +7,7 @@ from scipy import ndimage, signal
 
 from attribution_dag.funnel.data.journeys import NO_CLICK, Journeys, subset
 from attribution_dag.funnel.data.split import SERVING, lottery
-from attribution_dag.funnel.serving.model import Serving, expected, online_for_moments, presence_of
-from attribution_dag.funnel.serving.pieces import cut
+from attribution_dag.funnel.serving.model import Serving, online_for_moments, presence_in
 
 WEEK = 7
 MOST_PIECES, PIECES_AT_ONCE = 20_000_000, 500_000
@@ -35,11 +34,7 @@ def fit_demand(journeys: Journeys, serving: Serving) -> Demand:
     users, exposure = np.flatnonzero(chosen), np.zeros(days)
     present = 0.0
     for some in np.array_split(users, 1 + len(users) * days // PIECES_AT_ONCE):
-        part = subset(journeys, some)[0]
-        pieces = cut(part)
-        share, rates = expected(pieces, serving, journeys.days)
-        leave = serving.lifetimes.leave_on_converting
-        presence = presence_of(part, pieces, serving, share * rates.sum(0), leave)[0]
+        pieces, presence = presence_in(subset(journeys, some)[0], serving)
         there = presence * online_for_moments(pieces, serving) * (pieces.end - pieces.begin)
         present += presence @ (pieces.end - pieces.begin)
         exposure += np.bincount(pieces.begin.astype(int), there, days)

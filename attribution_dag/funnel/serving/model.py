@@ -14,7 +14,7 @@ from scipy import ndimage, signal
 from attribution_dag import ragged
 from attribution_dag.funnel.data.journeys import Journeys
 from attribution_dag.funnel.serving.lifetimes import Lifetimes, Spans, weigh
-from attribution_dag.funnel.serving.pieces import NOTHING, Pieces
+from attribution_dag.funnel.serving.pieces import NOTHING, Pieces, cut
 
 HOURS = 24
 PEAK = 1.15
@@ -150,3 +150,11 @@ def presence_of(
     rows = in_own_mix(pieces, ads, serving.mix)
     left = weigh(pieces, rows, spans, journeys.days, lives.shares, leave, presence)[1]
     return presence, float(left.sum())
+
+
+def presence_in(journeys: Journeys, serving: Serving) -> tuple[Pieces, np.ndarray]:
+    """Cut some journeys into pieces, and return the chance that its user is there in each."""
+    pieces = cut(journeys)
+    share, rates = expected(pieces, serving, journeys.days)
+    leave = serving.lifetimes.leave_on_converting
+    return pieces, presence_of(journeys, pieces, serving, share * rates.sum(0), leave)[0]

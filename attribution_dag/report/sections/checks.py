@@ -1,6 +1,6 @@
 """Can the answer be trusted? Each verdict in words, with its evidence and a remedy."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,9 @@ from attribution_dag.answers.checks import GROUP_RATIO, Verdict
 from attribution_dag.answers.results import Results
 from attribution_dag.report import words
 from attribution_dag.report.plots import Axis, Plot, axis
+from attribution_dag.report.sections import validation
 from attribution_dag.report.sections.methods import method_table
+from attribution_dag.report.sections.wording import Wording
 from attribution_dag.report.words import (
     Cell,
     Rows,
@@ -37,18 +39,6 @@ NOT_CAUSAL = (
     "without a channel."
 )
 FORECAST = "who converts in the log's second half, from its first half"
-
-
-@dataclass(frozen=True)
-class Wording:
-    """What is said of a verdict. `items` are further findings, each with its remedy."""
-
-    title: str
-    finding: str
-    remedy: str
-    items: list[tuple[str, str]] = field(default_factory=list)
-    table: Table | None = None
-    plot: Plot | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -344,6 +334,8 @@ WORDINGS = {
     "truth": _truth,
     "convergence": _convergence,
     "held_out": _held_out,
+    "placebos": validation.placebos,
+    "validation": validation.known_answers,
     "state_count": _state_count,
     "benchmarks": _benchmarks,
     "agreement": _agreement,
