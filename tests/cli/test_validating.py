@@ -11,9 +11,9 @@ def test_it_reuses_the_fit_and_reports_every_test(shop):
     out = shop.folder / "out"
     quick, credit = pd.read_csv(out / "validation.csv"), pd.read_csv(out / "credit.csv")
     assert quick["test"].str.startswith("placebo").all() and len(quick) == 4
-    done = shop.command("validate", "--config", "shop.toml")
-    assert "posterior unchanged" in " ".join(done.stderr.split())
-    assert "We planted effects" in done.stdout
+    printed = shop.command("validate", "--config", "shop.toml")
+    assert "posterior unchanged" in " ".join(printed.split())
+    assert "We planted effects" in printed
     full = pd.read_csv(out / "validation.csv")
     assert {"planted", "halves", "placebo_interest"} < set(full["test"])
     assert json.loads((out / "summary.json").read_text())["validation"]["tests"] == len(full)
@@ -22,5 +22,5 @@ def test_it_reuses_the_fit_and_reports_every_test(shop):
 
 
 def test_it_says_why_nothing_could_be_tested(site):
-    assert "Nothing could be tested. " in site.command("validate", "tiny.csv", *RULES).stdout
+    assert "Nothing could be tested. " in site.command("validate", "tiny.csv", *RULES)
     assert pd.read_csv(site.folder / "out/validation.csv").empty

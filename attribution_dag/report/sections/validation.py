@@ -25,7 +25,9 @@ def placebos(verdict: Verdict, results: Results) -> Wording:
     title = "Ads that do nothing"
     if not (results.validation and verdict.tested):
         why = results.validation.skipped["placebos"] if results.validation else results.untested
-        return Wording(title, "The model was not tested with invented ads.", why or "")
+        return Wording(
+            title, "The model was not tested with invented ads.", why or "No reason was recorded."
+        )
     rows, seen = results.validation.placebos, verdict.evidence
     finding = (
         f"We added {plural(len(rows), 'invented channel')} that did nothing, and fitted again. "

@@ -57,11 +57,10 @@ def test_short_lived_ids_get_ads_only_around_their_own_lives():
     whole = serve.added_to(events, {"invented": serve.at_random()})
     lives = events.groupby("user_id")["timestamp"].agg(["min", "max"])
     shown = whole[whole["channel"] == "invented"].join(lives, on="user_id")
-    assert (shown["timestamp"] > shown["min"]).all()
-    late = (shown["timestamp"] - shown["max"]) / pd.Timedelta(days=1)
-    # Real ads go on after an id's last row too, or an ad would promise another row.
-    assert 0.05 < (late > 0).mean() < 0.5
-    assert (late > 10).mean() < 0.01
+    # An id is there a little beyond its rows, and an ad that was not would promise another row.
+    for beyond in (shown["min"] - shown["timestamp"], shown["timestamp"] - shown["max"]):
+        assert 0.05 < (beyond > pd.Timedelta(0)).mean() < 0.5
+        assert (beyond > pd.Timedelta(days=10)).mean() < 0.01
 
 
 def test_a_planted_ad_precedes_as_many_more_conversions_as_it_is_said_to_cause():
