@@ -53,8 +53,10 @@ class CalendarStepper(Stepper):
         period = period or clock.period
         periods = max(int(np.ceil(journeys.days / period - 1e-6)), 1)
         boundaries = np.append(np.arange(1, periods) * period, journeys.days)
-        self.calendar = Calendar(boundaries, 2 * clock.recency_half_life / np.log(2))
         self.background = clock.background and clock.background.over(journeys)
+        special = self.background.special_days if self.background else np.zeros(1, bool)
+        cuts = special | np.append(False, special[:-1])
+        self.calendar = Calendar(boundaries, 2 * clock.recency_half_life / np.log(2), cuts)
         self.controls = Controls(
             design, self.background, boundaries, journeys.moments.time if follow_traffic else None
         )
@@ -66,6 +68,7 @@ class CalendarStepper(Stepper):
         return f"{self.design.clock.period:.2g} days"
 
     def usual_lengths(self) -> np.ndarray:
+        # Cuts are left out, so that they never make the sampler see fewer users.
         return len(self.calendar.boundaries) + 2 * np.diff(self.journeys.moments.start)
 
     def dates(self) -> np.ndarray:

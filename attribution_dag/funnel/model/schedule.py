@@ -6,6 +6,8 @@ where the chance that its user is there changes, and has none while they are sur
 A step is taken to be even throughout. One that ends at a moment in a burst of browsing is far from
 that: most of its chances come in its last minutes, and a move of stage would seem to escape them.
 So that burst is a step of its own. Earlier bursts may lie anywhere in a step, and need no cut.
+A day of flighted ads or of peak demand is a step of its own too. It lies at the same place in
+everyone's step, so the error of taking that step to be even would not cancel between users.
 """
 
 from typing import NamedTuple
@@ -27,6 +29,8 @@ class Calendar(NamedTuple):
 
     boundaries: np.ndarray
     follow_up: float
+    cuts: np.ndarray
+    """Whether each midnight, from the log's first, ends a step."""
 
 
 class Schedule(NamedTuple):
@@ -57,7 +61,7 @@ def schedule_of(
     """`extents.user` finds each journey in `users`."""
     acts = extents.stop_moment - extents.first_moment
     # Presence rises through the bands once, and falls through them once.
-    room = np.sum(len(calendar.boundaries) + 2 * (BANDS + 2) + 4 * acts)
+    room = np.sum(len(calendar.boundaries) + calendar.cuts.sum() + 2 * (BANDS + 2) + 4 * acts)
     kinds = [float] * 6 + [np.int32] * 3 + [bool]
     empty = Schedule(np.zeros(len(acts) + 1, int), *(np.zeros(room, kind) for kind in kinds))
     _schedule(empty, extents, moments, users, calendar)
@@ -69,6 +73,11 @@ def schedule_of(
 @njit(cache=True, nogil=True, inline="always")
 def _band(presence: float) -> int:
     return -1 if presence < ABSENT_BELOW else int(presence * BANDS + 0.25)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _is_cut(calendar: Calendar, time: float) -> bool:
+    return time == int(time) and time < len(calendar.cuts) and calendar.cuts[int(time)]
 
 
 @njit(cache=True, nogil=True, inline="always")
@@ -100,7 +109,7 @@ def _schedule(
             while not cut and users.end[piece] < until:
                 piece += 1
                 cut = now < users.days and _band(users.presence[piece]) != _band(most)
-                cut |= piece == burst
+                cut |= piece == burst or _is_cut(calendar, users.end[piece - 1])
                 until = users.end[piece - 1] if cut else until
                 most = most if cut else max(most, users.presence[piece])
             if interrupted and not cut:

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from attribution_dag.funnel.data.journeys import Journeys
-from attribution_dag.funnel.serving.demand import Demand, fit_demand
+from attribution_dag.funnel.serving.demand import WEEK, Demand, fit_demand
 from attribution_dag.funnel.serving.fitting import fit_serving, sample_of
 from attribution_dag.funnel.serving.model import Serving
 from attribution_dag.funnel.serving.pieces import LAGS
@@ -14,6 +15,9 @@ from attribution_dag.funnel.serving.targeting import Targeting, measure_targetin
 
 # The spread in users' log rates of moments that a stream explains: by chance, and when it is aimed.
 PICKS_USERS = 0.15, 0.4
+# A special day has these multiples of its week's ads or of the usual demand.
+FLIGHT, BUSY_DAY = 2.0, 1.5
+SMALLEST_FLIGHT = 0.05  # Impressions for each user.
 PROMPTED_BY_CHANCE = 0.1  # Among frequent buyers, up to this share of random ads seem retargeted.
 
 
@@ -43,6 +47,14 @@ class Background:
         explained = self.targeting.by_user * spread(self.serving.rate_shares)
         prompted = np.interp(1 - self.serving.unprompted, (PROMPTED_BY_CHANCE, 1), (0, 1))
         return np.maximum(np.interp(explained, PICKS_USERS, (0, 1)), prompted)
+
+    @property
+    def special_days(self) -> np.ndarray:
+        """Whether each day has a peak of demand, or far more of a stream's ads than its week."""
+        flights = self.serving.flights
+        week = ndimage.uniform_filter1d(flights, WEEK, axis=0)
+        flighted = (flights > FLIGHT * week) & (flights > SMALLEST_FLIGHT)
+        return flighted.any(1) | (self.demand.peaks > BUSY_DAY)
 
     def over(self, journeys: Journeys) -> Background:
         """Lay the tables over another log's dates. Days that were not fitted are usual ones."""
