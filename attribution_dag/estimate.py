@@ -7,6 +7,9 @@ import numpy as np
 Z95 = 1.959964
 """Standard errors on each side of a normal 95% interval."""
 
+ERRORS_TO_DETECT = Z95 + 0.841621
+"""The interval of an effect of so many standard errors is clear of zero four times in five."""
+
 
 class Estimate(NamedTuple):
     """The three parts are numbers, or arrays of one shape for several figures at once."""

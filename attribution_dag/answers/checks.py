@@ -138,6 +138,8 @@ def placebos(funnel: FunnelResults | None, tests: Validation | None) -> Verdict 
     if not tests or (rows := tests.placebos).empty:
         return Verdict("placebos", True, {}, tested=False)
     failed = rows.loc[~rows["passed"], "channel"]
+    if failed.empty and "placebos" in tests.skipped:  # The copies alone vouch for too little.
+        return Verdict("placebos", True, {}, tested=False)
     evidence = {
         "furthest": float(max(rows["found"], key=abs)),
         "channels": [name for name in failed if name],

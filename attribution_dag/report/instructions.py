@@ -5,10 +5,10 @@ import io
 import json
 from typing import NamedTuple
 
-from attribution_dag.answers.experiments.power import ERRORS_TO_DETECT
 from attribution_dag.answers.experiments.proposals import Experiments, Proposal
 from attribution_dag.answers.experiments.traffic import HOLDOUT
 from attribution_dag.errors import InputError
+from attribution_dag.estimate import ERRORS_TO_DETECT
 from attribution_dag.inputs.cells.channels import spelling_key
 from attribution_dag.report.words import named, percent, plural
 

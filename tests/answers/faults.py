@@ -36,7 +36,7 @@ def with_tests(results, *rows, full=False, smallest=None):
     table = pd.DataFrame(rows, columns=["test", "channel", "expected", "found", "passed"])
     table.insert(4, "low", table["found"] - 10)
     table.insert(5, "high", table["found"] + 10)
-    return replace(results, validation=Validation(table, full, smallest, {"placebos": "None."}))
+    return replace(results, validation=Validation(table, full, smallest, {}))
 
 
 def doubting(results, channel):

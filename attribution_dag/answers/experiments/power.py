@@ -1,10 +1,7 @@
 """The smallest effect that a test would detect."""
 
 from attribution_dag.answers.experiments.traffic import Window
-from attribution_dag.estimate import Z95
-
-ERRORS_TO_DETECT = Z95 + 0.841621
-"""An effect of this many standard errors has a 95% range clear of zero in 80% of tests."""
+from attribution_dag.estimate import ERRORS_TO_DETECT
 
 
 def detectable_loss(window: Window, share: float) -> float:

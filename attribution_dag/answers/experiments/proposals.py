@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from attribution_dag.answers.evidence import EXPERIMENT, UNKNOWN
-from attribution_dag.answers.experiments.power import ERRORS_TO_DETECT, detectable_loss
+from attribution_dag.answers.experiments.power import detectable_loss
 from attribution_dag.answers.experiments.traffic import (
     FEWEST_CONVERSIONS,
     WEEKS,
@@ -22,6 +22,7 @@ from attribution_dag.answers.experiments.worth import (
     going_rate,
     value_of_information,
 )
+from attribution_dag.estimate import ERRORS_TO_DETECT
 from attribution_dag.funnel.results import Response
 
 SHARES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5)

@@ -22,6 +22,7 @@ INTEREST_DAYS = 5.0  # The mean gap between a moment and an ad that is aimed at 
 AIMED = 0.1  # The share of that channel's ads that are aimed so.
 FOLLOWING_DAYS = 7.0  # The mean wait from a row to an ad that follows its user's activity.
 LINK_DAYS, LINKS_A_DAY = 3.0, 0.04  # A link is used by an unpaid visit within so many days.
+MOST_PLANTED = 0.6  # Of the conversions that an ad could have caused.
 BUSIEST = 1 / 7  # The share of days that the calendar's ads are sent before.
 
 
@@ -108,15 +109,15 @@ class Inventor:
         """
         moments, bought = self.journeys.moments, self.journeys.conversion_moment
         bought, counts = np.unique(bought[bought >= 0], return_counts=True)
-        # A dated impression counts only from the next day.
-        wait = (
-            self.rng.exponential(half_life / np.log(2), len(bought))
-            + self.journeys.evidence.date_only
-        )
-        user, time = moments.user[bought], moments.time[bought] - wait
+        user, wait = moments.user[bought], self.rng.exponential(half_life / np.log(2), len(bought))
+        time = moments.time[bought] - wait
         possible = time > self.arrives[user]
+        if self.journeys.evidence.date_only:  # An impression counts only from the next day.
+            possible &= time < np.floor(moments.time[bought])
+        if self.journeys.vocabulary.customers_only:  # A first conversion is given, not explained.
+            possible &= ~ragged.changes(user)
         chance = share * counts.sum() / max(counts[possible].sum(), 1)
-        chosen = possible & (self.rng.random(len(bought)) < min(chance, 0.5))
+        chosen = possible & (self.rng.random(len(bought)) < min(chance, MOST_PLANTED))
         causes = Invented(user[chosen], time[chosen], int(counts[chosen].sum()))
         return _joined(self.at_random(), causes)
 

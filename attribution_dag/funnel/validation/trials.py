@@ -10,7 +10,7 @@ import pandas as pd
 
 from attribution_dag.credit import BASELINE
 from attribution_dag.errors import Unsupported
-from attribution_dag.estimate import Z95, Estimate
+from attribution_dag.estimate import ERRORS_TO_DETECT, Z95, Estimate
 from attribution_dag.funnel.data.split import HALVES, PLACEBOS, lottery
 from attribution_dag.funnel.fit.posterior import Posterior
 from attribution_dag.funnel.results import FunnelResults, Validation
@@ -25,8 +25,8 @@ QUICK_EVENTS = 200_000  # The quick form takes a sample of the users of a larger
 DRAWS = 25  # Of each chain.
 PLANTED = 0.1, 0.2  # Shares of the conversions.
 TOLERANCE = 0.01  # A range may miss by this share of the conversions, which changes no decision.
-COPIES_IN_A_FIT, MOST_FITS = 4, 3  # More fits of one kind would take longer than five runs.
-POWER = 0.8416  # The normal quantile for being detected four times in five.
+# Copies share a fit in fours, or in larger groups where that would take too many fits.
+COPIES_IN_A_FIT, MOST_FITS = 4, 3
 
 
 class Row(NamedTuple):
@@ -70,16 +70,29 @@ def validate(
     planned: list[tuple[str, Callable[[], list[Row]]]] = [
         ("placebos", partial(trials.placebos, first))
     ]
+    skipped: dict[str, str] = {}
     if full:
         fits = min(-(-len(others) // COPIES_IN_A_FIT), MOST_FITS)
-        planned += [("placebos", partial(trials.copies, others[i::fits])) for i in range(fits)]
-        planned += [("placebos", trials.interest), ("planted effects", trials.planted)]
         planned += [
-            ("holdouts", partial(trials.hidden_holdout, name, _estimate(row, "incremental")))
-            for name, row in holdouts.dropna(subset="incremental").head(MOST_FITS).iterrows()
+            (f"copies of channels, group {i + 1}", partial(trials.copies, others[i::fits]))
+            for i in range(fits)
         ]
+        planned += [("interest", trials.interest), ("planted effects", trials.planted)]
+        measured = holdouts.dropna(subset="incremental")
+        held = [name for name in words.held_out_channels if name in measured.index][:MOST_FITS]
+        planned += [
+            (
+                f"the holdout of {name}",
+                partial(trials.hidden_holdout, name, _estimate(measured.loc[name], "incremental")),
+            )
+            for name in held
+        ]
+        if rest := [name for name in words.held_out_channels if name not in held]:
+            skipped[f"the holdout of {', '.join(rest)}"] = (
+                f"At most {MOST_FITS} holdouts are hidden, and only those that ipw measures."
+            )
         planned += [("lift tests", lambda: list(_lift_tests(funnel))), ("halves", trials.halves)]
-    rows, skipped = [], {}
+    rows = []
     for name, trial in planned:
         try:
             rows += trial()
@@ -172,6 +185,8 @@ class Trials:
         # A private-use letter keeps these names apart from the log's own.
         ads = {f"\ue000{place}": each[-1] for place, each in enumerate(channels)}
         events = self.inventor.added_to(self.log.events, ads)
+        if len(events) == len(self.log.events):
+            raise Unsupported("The log has too few rows at which to serve an invented ad.")
         # Silent users get no invented ads, so with them in the fit any such ad would look good.
         log = Log(events, self.log.audience if self.inventor.links else self.log.users)
         found = self.conversions * self.estimator.shares(log)
@@ -193,7 +208,7 @@ def smallest_detectable(table: pd.DataFrame) -> float | None:
         return None
     error = (planted["high"] - planted["low"]).mean() / (2 * Z95)
     recovered = min(planted["found"].sum() / planted["expected"].sum(), 1)
-    return float((Z95 + POWER) * error / recovered)
+    return float(ERRORS_TO_DETECT * error / recovered)
 
 
 def _lift_tests(funnel: FunnelResults) -> Iterator[Row]:

@@ -18,13 +18,13 @@ TESTS = {
     "lift_test": "Lift test hidden",
     "halves": "One half of the users against the other",
 }
-CONFIRM = "Do not act on the model's figure without a holdout or a lift test."
+CONFIRM = "Act only on figures that a holdout or a lift test stands behind."
 
 
 def placebos(verdict: Verdict, results: Results) -> Wording:
     title = "Ads that do nothing"
     if not (results.validation and verdict.tested):
-        why = results.validation.skipped["placebos"] if results.validation else results.untested
+        why = results.validation.skipped.get("placebos") if results.validation else results.untested
         return Wording(
             title, "The model was not tested with invented ads.", why or "No reason was recorded."
         )
@@ -36,8 +36,8 @@ def placebos(verdict: Verdict, results: Results) -> Wording:
     if verdict.passed:
         conversions = plural(results.summary["conversions"], "conversion")
         finding += (
-            f"None was clearly taken to work or to harm. The furthest from zero got "
-            f"{count(seen['furthest'])} of the {conversions}."
+            f"None was clearly taken to add or lose over 1% of conversions. "
+            f"The furthest from zero got {count(seen['furthest'])} of the {conversions}."
         )
         more = "For the other tests, run “attribution-dag validate” on the same data."
         remedy = "Nothing to do." if results.validation.full else more
@@ -76,7 +76,7 @@ def known_answers(verdict: Verdict, results: Results) -> Wording:
     ):
         if len(own := rows[rows["test"].isin(tests)]):
             apart = own.loc[~own["passed"], "channel"].unique()
-            verb = "disagree" if len(apart) else "agree, within their ranges,"
+            verb = "disagree" if len(apart) else "do not clearly disagree"
             said.append(
                 f"{subject} {verb} on {named(apart if len(apart) else own['channel'].unique())}."
             )

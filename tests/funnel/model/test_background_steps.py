@@ -5,6 +5,7 @@ from functools import cache
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from attribution_dag.funnel.model import calendar_steps
@@ -20,7 +21,8 @@ from attribution_dag.funnel.model.terms import TERMS
 from attribution_dag.funnel.serving.activity import activity_of, silent_activity
 from attribution_dag.funnel.serving.background import fit_background
 from attribution_dag.simulation.worlds import simulate
-from tests.funnel.logs import journeys_of
+from tests.funnel import logs
+from tests.funnel.logs import journeys_of, shop
 from tests.funnel.model.examples import churning, with_background
 from tests.funnel.model.reference import unpack
 
@@ -111,6 +113,19 @@ def test_the_burst_before_a_moment_is_a_step_of_its_own():
                 found += 1
                 assert quiet_days[moment - 1] == 0
     assert found > 50
+
+
+def test_a_day_of_flighted_ads_is_a_step_of_its_own_and_an_even_log_has_none():
+    log, user = shop(days=21), np.arange(400)
+    newsletter = logs.rows(user, 11 + user / 401, "impression", "mail")
+    for events, ends in ((log, [7, 14]), (pd.concat([log, newsletter]), [7, 11, 12, 14])):
+        journeys = journeys_of(events)
+        clock = Clock(7, 14, 0.25, fit_background(journeys))
+        stepper = stepper_for(journeys, design_for(journeys, clock, 2))
+        idle = np.flatnonzero(np.diff(journeys.moments.start) == 0)
+        days = stepper.rows(idle).day
+        common = np.bincount(days[days == days.round()].astype(int)) > len(idle) / 2
+        assert np.flatnonzero(common).tolist() == ends
 
 
 def test_in_bursts_a_counterfactual_keeps_part_of_the_brief_effects_before_its_last_moment():

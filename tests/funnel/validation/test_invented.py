@@ -1,5 +1,7 @@
 """Invented ads leave a log's outcomes alone, and are served as their names say."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -76,6 +78,17 @@ def test_a_planted_ad_precedes_as_many_more_conversions_as_it_is_said_to_cause()
     assert planted.caused == pytest.approx(0.3 * len(bought), rel=0.15)
     excess = just_before(planted) - just_before(serve.at_random())
     assert excess == pytest.approx(planted.caused, rel=0.3)
+
+
+def test_nothing_is_planted_where_the_model_could_not_find_it():
+    _, serve = inventor_of(LOGS["dates"](shop(2000, repeats=True)))
+    serve.rate, journeys = 0, serve.journeys
+    serve.journeys = replace(journeys, vocabulary=replace(journeys.vocabulary, customers_only=True))
+    ads, moments = serve.planted(0.2, 0.25), journeys.moments
+    assert len(ads.user) > 5
+    for user, time in zip(ads.user, ads.time, strict=True):
+        repeats = moments.time[moments.converts & (moments.user == user)][1:]
+        assert (np.floor(repeats) > time).any()
 
 
 def test_the_calendars_ads_come_the_day_before_the_busiest_days():

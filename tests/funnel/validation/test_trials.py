@@ -95,6 +95,14 @@ def test_the_smallest_detectable_effect_allows_for_what_is_missed():
     assert trials.smallest_detectable(table.assign(low=0)) is None
 
 
+def test_a_log_with_no_visit_to_put_a_link_on_is_not_tested():
+    log = shop()
+    lone = log[log["event"] == "visit"][:1].assign(timestamp=log["timestamp"].min())
+    run = run_funnel(pd.concat([log[log["event"].isin(["click", "conversion"])], lone]))
+    with pytest.raises(Unsupported, match="too few rows"):
+        validated(run)
+
+
 def test_the_papers_clock_is_not_tested(fitted_paper):
     with pytest.raises(Unsupported, match="paper's clock"):
         validated(fitted_paper)
