@@ -12,8 +12,9 @@ run: $(VENV)/.installed  ## The demo campaign to out/report.html, or your own: m
 ui: $(VENV)/.installed  ## Dagster and MLflow
 	$(BIN)/attribution-dag ui $(ARGS)
 
+# Files run in their own order, since the slowest have few tests and would otherwise come last.
 test: $(VENV)/.installed-test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .

@@ -17,6 +17,7 @@ from attribution_dag.funnel.serving.background import Background
 from attribution_dag.funnel.serving.model import presence_in
 from attribution_dag.inputs.canonical import CLICK, EVENTS, IMPRESSION, VISIT
 
+LINK_SHARE = 0.1  # A link takes at most this share of the unpaid visits.
 FEWEST_ADS, MOST_ADS = 1.0, 6.0  # Of one invented channel, for the average user.
 INTEREST_DAYS = 5.0  # The mean gap between a moment and an ad that is aimed at its interest.
 AIMED = 0.1  # The share of that channel's ads that are aimed so.
@@ -124,9 +125,10 @@ class Inventor:
     def added_to(self, events: pd.DataFrame, channels: dict[str, Invented]) -> pd.DataFrame:
         """Return the journeys' own log with these channels in it."""
         events = events.assign(channel=events["channel"].cat.add_categories(list(channels)))
-        parts = [events]
+        parts, moments = [events], self.journeys.moments
+        free = (moments.source == NO_CLICK) & (moments.visits > 0)
         for name, ads in channels.items():
-            user, stamps = self._links(events, ads) if self.links else self._stamps(events, ads)
+            user, stamps = self._links(events, ads, free) if self.links else self._stamps(ads)
             rows = {
                 "user_id": pd.Categorical.from_codes(user, dtype=events["user_id"].dtype),
                 "timestamp": stamps,
@@ -141,7 +143,7 @@ class Inventor:
         there = (self.arrives[user] < time) & (time < self.leaves[user])
         return Invented(user[there], time[there])
 
-    def _stamps(self, events: pd.DataFrame, ads: Invented) -> tuple[np.ndarray, np.ndarray]:
+    def _stamps(self, ads: Invented) -> tuple[np.ndarray, np.ndarray]:
         timing, day = self.journeys.vocabulary.timing, np.floor(ads.time)
         assert timing
         first, last = np.datetime64(timing.first), np.datetime64(timing.last)
@@ -151,13 +153,20 @@ class Inventor:
         stamps = np.datetime64(self.journeys.origin) + day * DAY.astype("timedelta64[us]")
         return ads.user, np.clip(stamps, first, last)
 
-    def _links(self, events: pd.DataFrame, ads: Invented) -> tuple[np.ndarray, np.ndarray]:
-        """Return a click at the start of each unpaid visit that soon follows one of these ads."""
+    def _links(
+        self, events: pd.DataFrame, ads: Invented, free: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return a click at the start of each unpaid visit that soon follows one of these ads.
+
+        A visit comes through one link only, so those that are used are no longer `free`.
+        """
         moments, span = self.journeys.moments, self.journeys.days + 2 * LINK_DAYS
-        unpaid = np.flatnonzero((moments.source == NO_CLICK) & (moments.visits > 0))
+        unpaid = np.flatnonzero(free)
         visits = np.append((moments.user * span + moments.time)[unpaid], np.inf)
         place = np.searchsorted(visits, shown := ads.user * span + ads.time)
         used = unpaid[np.unique(place[visits[place] - shown < LINK_DAYS])]
+        used = self.rng.permutation(used)[: round(LINK_SHARE * len(unpaid))]
+        free[used] = False
         rows = events[events["event"] == EVENTS[VISIT]]
         stamps = rows["timestamp"].to_numpy()
         first = events["timestamp"].to_numpy().min()
