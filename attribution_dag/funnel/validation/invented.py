@@ -58,8 +58,8 @@ class Inventor:
             usual = words.marks("impression")[journeys.ads.type].sum() / len(words.streams) / users
             self.rate = np.clip(usual, FEWEST_ADS, MOST_ADS) / max(self.days.mean(), 1e-9)
 
-    def at_random(self, share: float = 1.0) -> Invented:
-        """Serve everyone at the same steady rate."""
+    def at_random(self, share: float | np.ndarray = 1.0) -> Invented:
+        """Serve at a steady rate, which is this multiple of the usual one for all or each user."""
         user = ragged.owners(self.rng.poisson(share * self.rate * self.days))
         return Invented(user, self.arrives[user] + self.days[user] * self.rng.random(len(user)))
 

@@ -1,7 +1,7 @@
 """The tests of validation. Each changes the log, runs the estimator again, and gives some rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from attribution_dag.settings import Settings
 
 QUICK_EVENTS = 200_000  # The quick form takes a sample of the users of a larger log.
 DRAWS = 25  # Of each chain.
+MANY_REPEATS = 0.2  # With a smaller share of repeat conversions, few users show any loyalty.
 PLANTED = 0.1, 0.2  # Shares of the conversions.
 TOLERANCE = 0.01  # A range may miss by this share of the conversions, which changes no decision.
 # Copies share a fit in fours, or in larger groups where that would take too many fits.
@@ -77,6 +78,9 @@ def validate(
             (f"copies of channels, group {i + 1}", partial(trials.copies, others[i::fits]))
             for i in range(fits)
         ]
+        buyers = whole.events.loc[whole.events["event"] == "conversion", "user_id"].nunique()
+        if 1 - buyers / dataset.conversions >= MANY_REPEATS:
+            planned += [("loyalty", trials.loyalty)]
         planned += [("interest", trials.interest), ("planted effects", trials.planted)]
         measured = holdouts.dropna(subset="incremental")
         held = [name for name in words.held_out_channels if name in measured.index][:MOST_FITS]
@@ -143,6 +147,17 @@ class Trials:
     def interest(self) -> list[Row]:
         """This placebo foretells visits and would hide the others' errors, so it runs alone."""
         return self._invent(("placebo_interest", "", self.inventor.by_interest()))
+
+    def loyalty(self) -> list[Row]:
+        """Hide the log's first third, and aim a placebo at the users who bought in it."""
+        events, times = self.log.events, self.log.events["timestamp"]
+        late = times >= times.min() + (times.max() - times.min()) / 3
+        bought = events.loc[~late & (events["event"] == "conversion"), "user_id"].value_counts()
+        rest = replace(self, log=self.log.among(np.ones(self.log.users, bool), late))
+        weight = bought.reindex(rest.log.events["user_id"].cat.categories).to_numpy() + 0.05
+        return rest._invent(
+            ("placebo_loyalty", "", rest.inventor.at_random(weight / weight.mean()))
+        )
 
     def planted(self) -> list[Row]:
         if self.inventor.links:

@@ -12,6 +12,7 @@ TESTS = {
     "placebo_activity": "Useless ad, served to active users",
     "placebo_calendar": "Useless ad, sent before the busiest days",
     "placebo_interest": "Useless ad, served while users are interested",
+    "placebo_loyalty": "Useless ad, served to loyal buyers",
     "placebo_shifted": "Useless copy of a channel, served later",
     "planted": "Ad with a planted effect",
     "holdout": "Holdout hidden",

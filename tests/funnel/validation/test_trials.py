@@ -9,7 +9,7 @@ from attribution_dag.errors import Unsupported
 from attribution_dag.funnel.serving import demand, model
 from attribution_dag.funnel.validation import trials
 from attribution_dag.funnel.validation.refit import Estimator, Log
-from tests.funnel.logs import rows, run_funnel, shop
+from tests.funnel.logs import START, rows, run_funnel, shop
 
 NO_HOLDOUTS = pd.DataFrame(columns=["incremental"])
 
@@ -71,6 +71,24 @@ def test_a_hidden_holdout_leaves_no_trace_of_itself(fitted, monkeypatch):
     assert set(seen[0]["user_id"]) == set(log["user_id"]) - held
     assert row.found == pytest.approx(0.1 * (seen[0]["event"] == "conversion").sum())
     assert row.high - row.found == pytest.approx(3)
+
+
+def test_the_loyalty_placebo_is_aimed_by_purchases_that_the_fit_cannot_see(fitted, monkeypatch):
+    events, seen = inputs.from_frame(shop(repeats=True), fitted.settings).events, []
+
+    def shares(self, log):
+        seen.append(log.events)
+        return pd.DataFrame(0.0, [0], log.events["channel"].cat.categories)
+
+    monkeypatch.setattr(Estimator, "shares", shares)
+    estimator = Estimator(fitted.posterior.median(), 0, fitted.settings, map)
+    trials.Trials(estimator, Log(events, None), 100).loyalty()
+    (later,), hidden = seen, events[events["timestamp"] < START + pd.Timedelta(days=3.9)]
+    assert later["timestamp"].min() > hidden["timestamp"].max()
+    ads = later.dropna(subset="channel").query("channel not in ['display', 'video', 'search']")
+    bought = hidden.loc[hidden["event"] == "conversion", "user_id"]
+    assert bought.nunique() < 0.2 * 400
+    assert ads["user_id"].isin(set(bought)).mean() > 0.6
 
 
 def test_a_large_log_is_sampled_for_the_quick_form_and_scaled_back(fitted, monkeypatch):
