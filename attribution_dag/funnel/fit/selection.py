@@ -10,6 +10,9 @@ from attribution_dag.funnel.fit.candidates import Candidate
 # More states than this cost several times as much to sample, and mostly absorb differences between
 # users. So they count as the best only with a lead of this many standard errors.
 USUAL_STATES, CLEAR_LEAD = 4, 4.0
+# What a state must add to the log marginal density. One that adds less has several modes, in which
+# the chains seldom agree.
+STATE_COST = 10.0
 
 
 @dataclass(frozen=True)
@@ -39,8 +42,9 @@ def select_states(candidates: list[Candidate]) -> Selection:
 
     def rank(place: int) -> tuple[bool, bool, float]:
         own = candidates[place]
+        density = own.measures["log_marginal_density"]
         no_funnel = own.states == 2 and own is not best
-        return no_funnel, own.states > USUAL_STATES, -own.measures["log_marginal_density"]
+        return no_funnel, own.states > USUAL_STATES, STATE_COST * own.states - density
 
     chosen, *others = sorted(np.flatnonzero(gaps.sum(1) <= 2 * errors).tolist(), key=rank)
     table = pd.DataFrame([{"states": c.states, **c.measures} for c in candidates])

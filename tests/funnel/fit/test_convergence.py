@@ -129,7 +129,7 @@ def test_only_counts_that_held_out_users_accept_are_chosen(fitted, gain, states,
 
 
 @pytest.mark.parametrize(
-    ("held_out", "marginal", "states"), [(15, -1, 3), (-15, 1, 4), (-25, 9, 3)]
+    ("held_out", "marginal", "states"), [(15, 9, 3), (-15, 11, 4), (-25, 99, 3)]
 )
 def test_the_marginal_density_ranks_the_accepted_funnels(fitted, held_out, marginal, states):
     first, second, four = rivals(fitted, 0, 0, held_out)
