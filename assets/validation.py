@@ -46,7 +46,7 @@ def validation_assets(campaign: Campaign) -> list[dg.AssetsDefinition]:
                 table, figures = tested.value.table, tested.value.summary()
                 write_csv(table, record.artifact("validation.csv"))
                 record.log(metrics={f"validation.{name}": x for name, x in figures.items()})
-                show(context, {**figures, "tests": table, "left out": tested.value.skipped or None})
+                show(context, {**figures, "table": table, "left out": tested.value.skipped or None})
         return tested
 
     return [validation]
